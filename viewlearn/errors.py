@@ -1,0 +1,9 @@
+"""The errors that the command line prints as a message, without a traceback."""
+
+
+class InputError(ValueError):
+    """A file, a row or a setting cannot be used. The message names it and says what is accepted."""
+
+
+class TrainingError(RuntimeError):
+    """Training stopped before its end. The last good checkpoint is kept."""
