@@ -1,0 +1,21 @@
+"""Files to arrays: tables, folders, images, splits and the decoded store."""
+
+from viewlearn.data.dataset import Dataset, Reading, Target
+from viewlearn.data.loading import Findings, check_dataset, load_dataset
+from viewlearn.data.store import cache_folder
+from viewlearn.data.stream import ImageBatch, Images, read_images
+from viewlearn.data.tables import write_table
+
+__all__ = [
+    "Dataset",
+    "Findings",
+    "ImageBatch",
+    "Images",
+    "Reading",
+    "Target",
+    "cache_folder",
+    "check_dataset",
+    "load_dataset",
+    "read_images",
+    "write_table",
+]

@@ -1,0 +1,166 @@
+"""From what the user names to a data set, finding on the way everything that is wrong with it."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from viewlearn.data import summary
+from viewlearn.data.dataset import Dataset, Reading
+from viewlearn.data.decoding import side_of
+from viewlearn.data.listing import Entry, Listing, list_data, list_unlabeled
+from viewlearn.data.pixels import MAX_SIZE
+from viewlearn.data.splits import assign_splits, find_kin
+from viewlearn.data.stl10 import list_stl10
+from viewlearn.data.store import open_store
+from viewlearn.data.targets import read_targets
+from viewlearn.errors import InputError
+
+Size = int | Callable[[int], int]
+
+_MOST_PROBLEMS = 100
+_SAMPLED_HEADERS = 64
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What was read, what prevents training, and what was left out. `dataset` is None if there are problems."""
+
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    leaks: tuple[str, ...] = ()
+    dataset: Dataset | None = None
+
+
+def load_dataset(
+    data: str | Path,
+    *,
+    size: Size,
+    white: float | None = None,
+    target: str | None = None,
+    group: str | None = None,
+    levels: Sequence[str] = (),
+    unlabeled: str | Path | None = None,
+    split_seed: int = 0,
+) -> Dataset:
+    """Reads a table, a folder or `stl10`, or raises an `InputError` that lists its problems.
+
+    `size` is the side of the stored images, or a function from the files' typical side to it. `white` is
+    found from the data unless given. `target` and `group` name columns, and `levels` lists grades from the
+    lowest. Splits depend on `data` and `split_seed` alone, so that stages run one by one agree.
+    """
+    findings = check_dataset(
+        data,
+        size=size,
+        white=white,
+        target=target,
+        group=group,
+        levels=levels,
+        unlabeled=unlabeled,
+        split_seed=split_seed,
+    )
+    if findings.dataset is None:
+        lines = list(findings.problems[:_MOST_PROBLEMS])
+        if more := len(findings.problems) - len(lines):
+            lines.append(f"And {more:,} more: `viewlearn check` lists them all.")
+        raise InputError("\n".join(lines))
+    return findings.dataset
+
+
+def check_dataset(
+    data: str | Path,
+    *,
+    size: Size,
+    white: float | None = None,
+    target: str | None = None,
+    group: str | None = None,
+    levels: Sequence[str] = (),
+    unlabeled: str | Path | None = None,
+    split_seed: int = 0,
+) -> Findings:
+    """Does the work of `load_dataset`, and returns the problems in place of raising them."""
+    try:
+        path = Path(data).expanduser()
+        named = str(data) == "stl10" and not path.exists()
+        listing = list_stl10() if named else list_data(path, target, group, levels)
+        extra = list_unlabeled(Path(unlabeled).expanduser(), group) if unlabeled else Listing()
+        if not listing.entries:
+            return Findings(tuple(listing.notes), tuple(listing.problems + extra.problems))
+        return _examine(
+            listing, extra, Reading(_stored_size(size, listing.entries), white), levels, split_seed
+        )
+    except InputError as error:
+        return Findings(problems=(str(error),))
+
+
+def _examine(
+    listing: Listing, extra: Listing, reading: Reading, levels: Sequence[str], seed: int
+) -> Findings:
+    entries = listing.entries + extra.entries
+    target, targets, bad_labels = read_targets(listing, levels)
+    targets = np.concatenate([targets, np.full(len(extra.entries), np.nan)])
+    pixels, survey = open_store([entry.source for entry in entries], reading)
+    # An unreadable file stands in as an image like no other, so that the remaining checks can go on.
+    hashes = np.array(
+        [row if row in survey.errors else image for row, image in enumerate(survey.hashes)], np.uint64
+    )
+    splits, kin = _split(listing.entries, extra.entries, hashes, targets, seed)
+    leaks = tuple(summary.find_leaks(entries, hashes, kin, splits))
+    problems = (
+        *listing.problems,
+        *extra.problems,
+        *bad_labels,
+        *(f"{entries[row].where}: {why}." for row, why in sorted(survey.errors.items())),
+        *summary.find_conflicts(entries, hashes, targets),
+    )
+    reading = Reading(reading.size, survey.white)
+    gray = survey.colorful <= 0.01 * len(entries)  # A few scans with colored marks do not make color data.
+    notes = (
+        *listing.notes,
+        *extra.notes,
+        *summary.describe_images(reading, survey, gray),
+        *summary.describe_target(target, targets),
+        *summary.describe_drawing(listing.entries, seed),
+        *summary.describe_splits(target, targets, splits),
+        *summary.describe_exclusions(leaks, hashes, splits),
+    )
+    if problems or pixels is None:
+        return Findings(notes, problems, leaks)
+    names = [entry.name for entry in entries]
+    return Findings(
+        notes, (), leaks, Dataset(pixels, names, hashes, targets, splits, target, reading, gray, notes)
+    )
+
+
+def _split(
+    own: list[Entry], extra: list[Entry], hashes: np.ndarray, targets: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every image's split and kin. The data is split first and alone, so the extra images cannot move it."""
+    count, groups = len(own), [entry.group for entry in own + extra]
+    kin = find_kin(hashes[:count], groups[:count])
+    splits = assign_splits([entry.split for entry in own], targets[:count], kin, seed)
+    if extra:
+        kin = find_kin(hashes, groups)
+        unwanted = np.isin(kin[count:], kin[:count][splits != "train"])
+        unwanted |= np.array([entry.split in ("val", "test") for entry in extra])
+        splits = np.concatenate([splits, np.where(unwanted, "excluded", "train")])
+    labeled = ~np.isnan(targets)
+    repeated = np.isin(hashes, hashes[labeled])
+    repeated[count:] |= np.isin(hashes[count:], hashes[:count])
+    splits[repeated & ~labeled & (splits == "train")] = "excluded"
+    return splits, kin
+
+
+def _stored_size(size: Size, entries: list[Entry]) -> int:
+    if callable(size):
+        by_name = sorted(entries, key=lambda entry: entry.name)
+        sample = by_name[:: -(-len(entries) // _SAMPLED_HEADERS)]
+        sides = [side for entry in sample if (side := side_of(entry.source))]
+        size = min(size(round(statistics.median(sides or [64]))), MAX_SIZE)
+    if not 1 <= size <= MAX_SIZE:
+        raise InputError(
+            f"Images are stored at 1 to {MAX_SIZE} pixels a side, not {size}. Change --image-size."
+        )
+    return int(size)

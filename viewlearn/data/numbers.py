@@ -1,0 +1,47 @@
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, $1,234 or 12 %."""
+
+import math
+import re
+from collections.abc import Collection
+
+from viewlearn.errors import InputError
+
+_SYMBOLS = re.compile(r"[$€£¥%]")
+
+
+def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"\d*|[1-9]\d{{0,2}}(?:[{thousands}'’\s]\d{{3}})+"
+    return re.compile(rf"([+-]?)\s*({whole})(?:[{decimal}](\d*))?([eE][+-]?\d+)?")
+
+
+_POINT, _COMMA = _notation(".", ","), _notation(",", ".")
+
+
+def read_numbers(cells: dict[str, str], separator: str) -> dict[str, float]:
+    """The value of each cell that is a number, all in one notation. `cells` tells where each text stands."""
+    point, comma = _read_all(cells, _POINT), _read_all(cells, _COMMA)
+    if len(point) != len(comma):
+        return max(point, comma, key=len)
+    # 1.234 and 1,234 are fractions where that is the file's own decimal mark. Otherwise nothing tells.
+    native, mark = (comma, ",") if separator == ";" else (point, ".")
+    for cell in cells:
+        if cell in point and cell in comma and point[cell] != comma[cell] and mark not in cell:
+            low, high = sorted((point[cell], comma[cell]))
+            raise InputError(
+                f"{cells[cell]}: {cell!r} could be {low:g} or {high:g}. "
+                f"Write numbers without a thousands separator, and with {mark!r} as the decimal mark."
+            )
+    return native
+
+
+def _read_all(cells: Collection[str], notation: re.Pattern[str]) -> dict[str, float]:
+    return {cell: value for cell in cells if (value := _read(cell, notation)) is not None}
+
+
+def _read(cell: str, notation: re.Pattern[str]) -> float | None:
+    match = notation.fullmatch(_SYMBOLS.sub("", cell).replace("−", "-").strip())
+    if not match or not (match[2] or match[3]):
+        return None
+    sign, whole, fraction, exponent = match.groups("")
+    value = float(f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}{exponent}")
+    return value + 0.0 if math.isfinite(value) else None  # Adding zero turns −0 into 0.
