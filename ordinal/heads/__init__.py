@@ -1,0 +1,1 @@
+"""Heads: each owns its layers, its loss and its decoding, because the three must agree."""

@@ -1,0 +1,66 @@
+"""A scale on the device: from targets to bins, and from distributions back to targets."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ordinal.checks import check_choice, check_positive
+from ordinal.circle import wrapped
+from ordinal.scale import Scale
+
+DECODINGS = ("median", "argmax", "expectation")
+
+
+class Ranks(nn.Module):
+    """The K ranks of a scale as tensors. They are rebuilt from the scale, so no state is saved."""
+
+    values: Tensor
+    edges: Tensor
+
+    def __init__(self, scale: Scale, decoding: str = "median", period: float | None = None) -> None:
+        super().__init__()
+        check_choice("decoding", decoding, DECODINGS)
+        check_positive(period=period)
+        self.discrete, self.decoding, self.period = scale.discrete, decoding, period
+        self.origin = float(scale.values[0])
+        self.register_buffer("values", torch.tensor(scale.values, dtype=torch.float32), persistent=False)
+        self.register_buffer("edges", torch.tensor(scale.edges, dtype=torch.float32), persistent=False)
+
+    def index(self, targets: Tensor) -> Tensor:
+        """The bin of each target: (...) → (...). Counting exports to ONNX, and `bucketize` does not."""
+        return (targets.unsqueeze(-1) > self.edges[1:-1]).sum(-1)
+
+    def decode(self, probabilities: Tensor) -> Tensor:
+        """One value for each distribution: (..., K) → (...)."""
+        if self.decoding == "argmax":
+            return self.values[probabilities.argmax(-1)]
+        if self.period is not None:
+            circular = self._circular_median if self.decoding == "median" else self._circular_mean
+            return circular(probabilities, self.period)
+        if self.decoding == "median":
+            return self._median(probabilities)
+        return (probabilities * self.values).sum(-1)
+
+    def _median(self, probabilities: Tensor) -> Tensor:
+        cumulative = probabilities.cumsum(-1)
+        index = (cumulative[..., :-1] < 0.5).sum(-1)
+        if self.discrete:
+            return self.values[index]
+        # Interpolating inside the bin keeps the prediction from jumping when a logit barely moves.
+        at = index.unsqueeze(-1)
+        excess = ((cumulative.gather(-1, at) - 0.5) / probabilities.gather(-1, at)).squeeze(-1)
+        lower, upper = self.edges[index], self.edges[index + 1]
+        return (upper - excess * (upper - lower)).clamp(self.values[0], self.values[-1])
+
+    def _circular_median(self, probabilities: Tensor, period: float) -> Tensor:
+        """The rank with the least expected distance around the circle."""
+        distances = wrapped(self.values.unsqueeze(-1) - self.values, period).abs()
+        return self.values[(probabilities @ distances).argmin(-1)]
+
+    def _circular_mean(self, probabilities: Tensor, period: float) -> Tensor:
+        """The direction of the mean unit vector, within one period from the first rank."""
+        angles = (self.values - self.origin) * (math.tau / period)
+        turns = torch.atan2((probabilities * angles.sin()).sum(-1), (probabilities * angles.cos()).sum(-1))
+        turns = turns / math.tau
+        return self.origin + period * (turns - turns.floor())

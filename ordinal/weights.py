@@ -1,0 +1,36 @@
+"""Weights that make up for rare targets, with label distribution smoothing (Yang et al., ICML 2021)."""
+
+import numpy as np
+
+from ordinal.checks import Floats, check_choice
+from ordinal.scale import Scale
+
+POWERS = {"none": 0.0, "sqrt-inverse": 0.5, "inverse": 1.0}
+# Beyond this ratio between weights, one rare sample would drown the rest of its batch.
+MAX_RATIO = 200
+
+
+def bin_weights(scale: Scale, reweight: str, window: Floats | None = None) -> Floats:
+    """(K,) weights 1 / count or 1 / √count, with mean 1 over the training samples.
+
+    A `window` (K, K) smooths the counts, or their roots, before they are inverted: that is LDS.
+    """
+    check_choice("reweight", reweight, POWERS)
+    density = scale.counts ** POWERS[reweight]
+    if window is not None:
+        density = window @ density
+    floor = max(density[scale.counts > 0].min(), density.max() / MAX_RATIO)
+    weights = 1 / np.maximum(density, floor)
+    return weights / np.average(weights, weights=scale.counts)
+
+
+def smoothing_window(scale: Scale) -> Floats:
+    """(K, K) Gaussian weights of each bin's neighbors, in rows that sum to 1.
+
+    σ is a tenth of the training targets' spread, counted in bins. That is two years for ages, and next to
+    nothing for a few grades, whose neighbors are too different to borrow from.
+    """
+    bins = np.arange(len(scale), dtype=np.float64)
+    sigma = Scale(bins, scale.counts, scale.discrete).spread / 10
+    window = np.exp(-(((bins[:, None] - bins) / sigma) ** 2) / 2)
+    return window / window.sum(1, keepdims=True)
