@@ -23,6 +23,10 @@ def path_column(table: Table) -> tuple[Column, Locator]:
     locators = {column: _locator(table.path.resolve().parent, _sample(column)) for column in candidates}
     candidates = [column for column in candidates if locators[column]] or candidates
     candidates = _matching(PATH_HEADER, candidates) or candidates
+    # Where files are called 1, 2, 3, grades look like names too. But grades repeat.
+    candidates = [
+        column for column in candidates if len(set(column.cells)) == len(column.cells)
+    ] or candidates
     if len(candidates) > 1:
         raise InputError(
             f"{table.path}: cannot tell which of {_names(candidates)} names the images. "
@@ -66,7 +70,7 @@ def named_column(table: Table, name: str, option: str) -> Column:
 
 
 def _locator(home: Path, names: list[str]) -> Locator | None:
-    """Paths start at the table's folder or, failing that, at the one folder next to it where they are found."""
+    """Paths start at the table's folder or else at its parent or a sub-folder, if only one has them."""
     if any(map((beside := Locator(home)).finds, names)):
         return beside
     nearby = [Locator(folder) for folder in (home.parent, *sorted(home.iterdir())) if folder.is_dir()]

@@ -9,6 +9,7 @@ import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -46,7 +47,9 @@ def decode(source: Source) -> np.ndarray:
     """The picture in a file, a PIL image or an array."""
     try:
         if isinstance(source, str):
-            return _from_file(source)
+            # Given a name, Pillow maps a plain TIFF into memory, and garbles it if it is also rotated.
+            with Path(source).open("rb") as file:
+                return _from_file(file)
         if isinstance(source, Packed):
             return np.memmap(source.file, np.uint8, "r", source.offset, (3, source.side, source.side)).T
         if isinstance(source, Image.Image):
@@ -71,18 +74,20 @@ def side_of(source: str | Packed) -> float | None:
         return None
 
 
-def _from_file(path: str) -> np.ndarray:
+def _from_file(file: BinaryIO) -> np.ndarray:
     try:
-        image = Image.open(path, formats=FORMATS)
+        image = Image.open(file, formats=FORMATS)
     except UnidentifiedImageError:
-        return _from_float_color_tiff(path)
+        return _from_float_color_tiff(file)
     with image:
         if image.width * image.height > MAX_PIXELS:
             raise Unreadable(f"{image.width:,} × {image.height:,} is {_TOO_LARGE}")
         if image.tile and _WIDE_COLOR.fullmatch(_raw_mode(image.tile[0].args)):
-            return _from_wide_color(image, path)
+            return _from_wide_color(image, file)
         image.draft(None, (DRAFT_SIDE, DRAFT_SIDE))
         ImageOps.exif_transpose(image, in_place=True)
+        if image.mode == "I;16" and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0:
+            return ~_from_image(image)  # Zero is white here, which Pillow heeds only up to 8 bits.
         return _from_image(image)
 
 
@@ -111,12 +116,12 @@ def _raw_mode(decoder_arguments: object) -> str:
     return str(decoder_arguments[0] if isinstance(decoder_arguments, tuple) else decoder_arguments)
 
 
-def _from_wide_color(high: Image.Image, path: str) -> np.ndarray:
+def _from_wide_color(image: Image.Image, file: BinaryIO) -> np.ndarray:
     """16-bit color. Pillow keeps each sample's high byte; told the other byte order, it keeps the low one."""
-    with Image.open(path, formats=FORMATS) as low:
-        low.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in low.tile]
-        upper, lower = (np.asarray(ImageOps.exif_transpose(half), np.uint16) for half in (high, low))
-    return upper << 8 | lower
+    high = np.asarray(ImageOps.exif_transpose(image), np.uint16)
+    again = Image.open(file, formats=FORMATS)
+    again.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in again.tile]
+    return high << 8 | np.asarray(ImageOps.exif_transpose(again))
 
 
 def _other_byte_order(arguments: tuple | str | None) -> tuple | str:
@@ -126,24 +131,20 @@ def _other_byte_order(arguments: tuple | str | None) -> tuple | str:
     return (swapped, *arguments[1:]) if isinstance(arguments, tuple) else swapped
 
 
-def _from_float_color_tiff(path: str) -> np.ndarray:
+def _from_float_color_tiff(file: BinaryIO) -> np.ndarray:
     """The one common kind of TIFF that Pillow does not open."""
-    with Path(path).open("rb") as file:
-        header = file.read(8)
-        if header[:4] not in (b"II*\0", b"MM\0*"):
-            raise Unreadable(
-                f"not an image in {', '.join(FORMATS)} format" if header else "the file is empty"
-            )
-        tags = Image.Exif()
-        file.seek(0)
-        tags.load_from_fp(file)
-        if tags.get(ExifTags.Base.ImageWidth, 0) * tags.get(ExifTags.Base.ImageLength, 0) > MAX_PIXELS:
-            raise Unreadable(_TOO_LARGE)
-        if (
-            tags.get(ExifTags.Base.BitsPerSample) != (32, 32, 32)
-            or tags.get(ExifTags.Base.Orientation, 1) != 1
-        ):
-            raise Unreadable("a damaged or unusual TIFF; save it as gray or RGB, in 8 or 16 bits")
+    file.seek(0)
+    if (magic := file.read(4)) not in (b"II*\0", b"MM\0*"):
+        raise Unreadable(f"not an image in {', '.join(FORMATS)} format" if magic else "the file is empty")
+    file.seek(0)
+    tags, tag = Image.Exif(), ExifTags.Base
+    tags.load_from_fp(file)
+    if tags.get(tag.ImageWidth, 0) * tags.get(tag.ImageLength, 0) > MAX_PIXELS:
+        raise Unreadable(_TOO_LARGE)
+    if tags.get(tag.BitsPerSample) != (32, 32, 32) or tags.get(tag.Orientation, 1) != 1:
+        raise Unreadable("a damaged or unusual TIFF; save it as gray or RGB, in 8 or 16 bits")
+    if not file.name.lower().endswith((".tif", ".tiff")):
+        raise Unreadable("a float color TIFF, which is read only under a name that ends in .tif")
     import kornia_rs
 
-    return _from_array(np.asarray(kornia_rs.io.read_image_tiff_f32(path, "rgb")))
+    return _from_array(np.asarray(kornia_rs.io.read_image_tiff_f32(file.name, "rgb")))

@@ -113,7 +113,7 @@ class _Folder:
 
 
 def _as_on_disk(folder: Path) -> Path:
-    """A table written on Windows or macOS may spell a folder with other case or accents than the disk does."""
+    """A table from Windows or macOS may spell a folder with other case or accents than the disk."""
     if folder.is_dir() or folder.parent == folder:
         return folder
     matches = [path for path in _as_on_disk(folder.parent).iterdir() if fold(path.name) == fold(folder.name)]

@@ -8,8 +8,10 @@ from viewlearn.data import columns
 from viewlearn.data.decoding import Packed, Unreadable
 from viewlearn.data.files import Locator, fold, images_under, is_image_name
 from viewlearn.data.splits import split_named
-from viewlearn.data.tables import TABLE_SUFFIXES, Column, Table, read_table
+from viewlearn.data.tables import TABLE_SUFFIXES, Column, Table, header_key, read_table
 from viewlearn.errors import InputError
+
+NO_GROUP = "none"  # As `group`, it turns the search for a group column off
 
 
 @dataclass(slots=True)
@@ -28,7 +30,7 @@ class Entry:
 class Listing:
     entries: list[Entry] = field(default_factory=list)
     target_name: str = "label"
-    separator: str = ""  # The table's, which hints at its decimal mark
+    separator: str = ","  # The table's, which hints at its decimal mark
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -36,19 +38,20 @@ class Listing:
 def list_data(path: Path, target: str | None, group: str | None, levels: Sequence[str]) -> Listing:
     """The images of a table or a folder, with their labels, splits and groups."""
     if path.is_dir():
-        if group:
+        if group and group != NO_GROUP:
             raise InputError(f"--group {group} names a column, but {path} is a folder, not a table.")
         return _list_folder(path, target or "label")
     table = open_table(path)
     paths, locator = columns.path_column(table)
     labels = columns.named_column(table, target, "--target") if target else None
-    groups = columns.named_column(table, group, "--group") if group else None
+    groups = columns.named_column(table, group, "--group") if group and group != NO_GROUP else None
 
     def besides(*taken: Column | None) -> list[Column]:
         return [column for column in table.columns if column not in taken]
 
     splits = columns.split_column(table, besides(paths, labels, groups))
-    groups = groups or columns.group_column(table, besides(paths, labels, splits))
+    if not group:
+        groups = columns.group_column(table, besides(paths, labels, splits))
     labels = labels or columns.target_column(table, besides(paths, splits, groups), levels)
     return _list_rows(table, locator, paths, labels, splits, groups)
 
@@ -61,12 +64,10 @@ def list_unlabeled(path: Path, group: str | None) -> Listing:
     table = open_table(path)
     paths, locator = columns.path_column(table)
     free = [column for column in table.columns if column is not paths]
-    named = group and any(column.key == Column(group, []).key for column in free)
-    groups = (
-        columns.named_column(table, group, "--group")
-        if group and named
-        else columns.group_column(table, free)
-    )
+    if group:  # The option is meant for the labeled table, so this one may lack the column.
+        groups = next((column for column in free if column.key == header_key(group)), None)
+    else:
+        groups = columns.group_column(table, free)
     return _list_rows(table, locator, paths, None, columns.split_column(table, free), groups)
 
 
@@ -131,6 +132,8 @@ def _list_folder(folder: Path, target_name: str) -> Listing:
         listing.notes.append(
             f"Left out, as they are not train, val, test or unlabeled: {', '.join(sorted(strays))}."
         )
+    if tables := sorted(path.name for path in folder.iterdir() if path.suffix in (".csv", ".tsv", ".xlsx")):
+        listing.notes.append(f"Not read: {', '.join(tables)}. To use a table's labels, give it as the data.")
     return listing
 
 

@@ -26,7 +26,7 @@ _SAMPLED_HEADERS = 64
 
 @dataclass(frozen=True)
 class Findings:
-    """What was read, what prevents training, and what was left out. `dataset` is None if there are problems."""
+    """What was read, what prevents training and what was left out. With problems there is no `dataset`."""
 
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
@@ -114,6 +114,7 @@ def _examine(
         *bad_labels,
         *(f"{entries[row].where}: {why}." for row, why in sorted(survey.errors.items())),
         *summary.find_conflicts(entries, hashes, targets),
+        *summary.find_starvation(entries, splits, leaks),
     )
     reading = Reading(reading.size, survey.white)
     gray = survey.colorful <= 0.01 * len(entries)  # A few scans with colored marks do not make color data.

@@ -22,16 +22,14 @@ def read_numbers(cells: dict[str, str], separator: str) -> dict[str, float]:
     point, comma = _read_all(cells, _POINT), _read_all(cells, _COMMA)
     if len(point) != len(comma):
         return max(point, comma, key=len)
-    # 1.234 and 1,234 are fractions where that is the file's own decimal mark. Otherwise nothing tells.
-    native, mark = (comma, ",") if separator == ";" else (point, ".")
-    for cell in cells:
-        if cell in point and cell in comma and point[cell] != comma[cell] and mark not in cell:
+    # 1.234 and 1,234 are fractions where that is the file's usual decimal mark. A workbook's text has none.
+    mark = {";": ",", "": None}.get(separator, ".")
+    for cell, where in cells.items():
+        if cell in point and cell in comma and point[cell] != comma[cell] and not (mark and mark in cell):
             low, high = sorted((point[cell], comma[cell]))
-            raise InputError(
-                f"{cells[cell]}: {cell!r} could be {low:g} or {high:g}. "
-                f"Write numbers without a thousands separator, and with {mark!r} as the decimal mark."
-            )
-    return native
+            remedy = f"with {mark!r} as the decimal mark and no thousands separator" if mark else "as numbers"
+            raise InputError(f"{where}: {cell!r} could be {low:g} or {high:g}. Save the targets {remedy}.")
+    return comma if mark == "," else point
 
 
 def _read_all(cells: Collection[str], notation: re.Pattern[str]) -> dict[str, float]:

@@ -17,7 +17,7 @@ _SPELLINGS = {
     "unlabeled": ("unlabeled", "unlabelled"),
 }
 _SHARE = 0.1
-# Validation images calibrate the intervals, so they get up to a fifth of the labels until there are this many.
+# Validation images calibrate the intervals, so up to this many they get a fifth of the labels.
 _ENOUGH_VALIDATION = 200
 
 

@@ -46,7 +46,7 @@ def open_store(sources: Sequence[str | Packed], reading: Reading) -> tuple[np.nd
     home = cache_folder() / "images" / _digest((_VERSION, reading.size, reading.white, files))
     folder = home / _digest([_stamp(file) for file in files])
     with locked(home):
-        if not folder.is_dir():
+        if not all((folder / name).exists() for name in ("pixels.bin", "survey.json")):
             survey = _build(folder, sources, reading)
             if survey.errors:
                 return None, survey
@@ -64,7 +64,8 @@ def locked(folder: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise InputError(
-            f"Cannot use the cache in {folder}: {error.strerror or error}. Set VIEWLEARN_CACHE to another folder."
+            f"Cannot use the cache in {folder}: {error.strerror or error}. "
+            "Set VIEWLEARN_CACHE to another folder."
         ) from error
 
 

@@ -32,7 +32,7 @@ class ImageBatch:
 
 
 def read_images(images: Images, reading: Reading, *, batch: int = 256) -> Iterator[ImageBatch]:
-    """Batches in input order, from a folder, a table, a file, a PIL image, an array, or many of the last three.
+    """Batches in input order, from a folder, a table, or one or many files, PIL images or arrays.
 
     The next batch is decoded while the caller works on this one.
     """

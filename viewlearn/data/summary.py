@@ -86,6 +86,17 @@ def find_conflicts(entries: Sequence[Entry], hashes: np.ndarray, targets: np.nda
     return problems
 
 
+def find_starvation(entries: Sequence[Entry], splits: np.ndarray, leaks: Sequence[str]) -> list[str]:
+    """Leaks that leave no label to train on. Most often, the group column means something else."""
+    labeled = np.array([bool(entry.label) and entry.split in ("", "train") for entry in entries])
+    if not labeled.any() or np.any(splits[labeled] != "excluded"):
+        return []
+    return [
+        f"Every labeled training image leaks a held-out one: {leaks[0]} "
+        "Correct the splits, or choose another --group (or 'none')."
+    ]
+
+
 def find_leaks(
     entries: Sequence[Entry], hashes: np.ndarray, kin: np.ndarray, splits: np.ndarray
 ) -> list[str]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 import re
 from dataclasses import dataclass
@@ -126,7 +127,9 @@ def _fit(separator: str, lines: list[str]) -> tuple[int, int]:
 
 def _workbook_rows(path: Path) -> list[Row]:
     try:
-        frames = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
+        frames = pd.read_excel(
+            path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
+        )
     except Exception as error:  # Zip, XML and openpyxl each have their own.
         raise InputError(f"{path} is not a readable xlsx workbook: {error}.") from error
     sheets = {name: rows for name, frame in frames.items() if (rows := _sheet_rows(frame))}
@@ -137,10 +140,17 @@ def _workbook_rows(path: Path) -> list[Row]:
 
 
 def _sheet_rows(frame: pd.DataFrame) -> list[Row]:
-    # pandas gives NaN for a cell such as #DIV/0!, which must not pass for a blank.
-    cells = frame.fillna("#ERROR").to_numpy().tolist()
-    rows = [(index + 1, [_clean(cell) for cell in row]) for index, row in enumerate(cells)]
+    rows = [(index + 1, list(map(_as_text, cells))) for index, cells in enumerate(frame.to_numpy().tolist())]
     return [row for row in rows if any(row[1])]
+
+
+def _as_text(cell: object) -> str:
+    if not isinstance(cell, float):
+        return _clean(str(cell))
+    if math.isnan(cell):  # pandas' reading of a cell such as #DIV/0!, which must not pass for a blank
+        return "#ERROR"
+    # Typed as text, 1.234 may mean 1234. A fourth decimal tells a true number from that.
+    return re.sub(r"(\.\d{3})$", r"\g<1>0", str(cell))
 
 
 def _first_with_image(rows: list[Row]) -> int | None:

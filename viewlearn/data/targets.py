@@ -15,10 +15,13 @@ MAX_CLASSES = 10_000
 
 def read_targets(listing: Listing, levels: Sequence[str]) -> tuple[Target | None, np.ndarray, list[str]]:
     """What the labels mean, a target per entry (NaN when it has none), and the labels that make no sense."""
-    labels = {entry.label: entry.where for entry in reversed(listing.entries) if entry.label}
+    labels: dict[str, str] = {}  # Each label, and where it first stands
+    for entry in listing.entries:
+        if entry.label:
+            labels.setdefault(entry.label, entry.where)
     if not labels:
         return None, np.full(len(listing.entries), np.nan), []
-    numbers = read_numbers(dict(reversed(labels.items())), listing.separator)
+    numbers = read_numbers(labels, listing.separator)
     if levels:
         target, values = Target(listing.target_name, tuple(levels)), _as_grades(labels, numbers, levels)
         complaint = f"is not one of the levels {', '.join(levels)}"
@@ -36,8 +39,9 @@ def read_targets(listing: Listing, levels: Sequence[str]) -> tuple[Target | None
     ]
     # With levels the scale is known, and data to evaluate on may well hold one grade.
     if not levels and not problems and len(set(values.values())) == 1:
+        label, where = next(iter(labels.items()))
         problems.append(
-            f"Every {target.name} is {min(labels)!r}: a target needs at least two different values."
+            f"Every {target.name} is {label!r}, as at {where}. A target needs two or more values."
         )
     return target, np.array([values.get(entry.label, np.nan) for entry in listing.entries], float), problems
 
@@ -54,7 +58,7 @@ def _as_grades(labels: dict[str, str], numbers: dict[str, float], levels: Sequen
         raise InputError(
             f"--levels needs two or more different grades, lowest first; got {', '.join(levels)}."
         )
-    level_numbers = read_numbers(dict.fromkeys(levels, "--levels"), "")
+    level_numbers = read_numbers(dict.fromkeys(levels, "--levels"), ",")
     by_number = {number: levels.index(level) for level, number in level_numbers.items()}
     found = {label: by_text.get(fold(label), by_number.get(numbers.get(label, np.nan))) for label in labels}
     return {label: index for label, index in found.items() if index is not None}
