@@ -64,6 +64,7 @@ def test_doubtful_cells_of_a_workbook_are_named(tmp_path, table, cell, message):
         ("path,age\na.png,1\nb.png,2,5\n", "row 3 has 3 cells"),
         ("path,age\na.png,1\n\nb.png,old\nc.png,3\n", r"row 4 \(b.png\): the age 'old' is not a number"),
         ("path,age\na.png,1\nb.png,2\na.png,3\n", r"row 4 \(a.png\).*'3'.*'1'.*row 2"),
+        ('path,age,notes\na.png,1,\nb.png,2,"tall\nc.png,3,\n', "quote left open"),
         ("path,age\na.png,1\n,2\n", "row 3.*blank"),
         ("path,age,split\na.png,1,train\nb.png,2,tset\n", "row 3.*'tset'"),
         ("path,age,weight\na.png,1,5\nb.png,2,6\n", "'age', 'weight'.*--target"),

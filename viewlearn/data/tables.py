@@ -111,7 +111,8 @@ def _text_rows(path: Path) -> tuple[str, list[Row]]:
         raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
     head = text.split("\n", _HEAD)[:_HEAD]
     separator = max("\t;,|", key=lambda separator: _fit(separator, head))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    # Unless it is strict, a quote left open in a note swallows the remaining rows without a word.
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, [_clean(cell) for cell in cells]) for cells in reader]
     except csv.Error as error:
