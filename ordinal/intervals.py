@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import stats
 
 from ordinal.checks import Floats, Integers, Numbers, check_positive, finite_array, finite_columns
 from ordinal.circle import wrapped
+from ordinal.metrics import covers
 from ordinal.rarity import shots
 from ordinal.scale import Scale
 
@@ -70,24 +71,30 @@ class Intervals:
                 f"{100 * coverage:g} % intervals need at least {2 * fewest} labeled samples "
                 f"that were not trained on, got {len(targets)}"
             )
-        index = scale.index(targets)
-        uses_distributions = distributions is not None and period is None
-        if uses_distributions:
-            surprises = _surprises(distributions, len(targets), scale)[np.arange(len(targets)), index]
-        else:
-            surprises = np.abs(wrapped(targets - predictions, period))
-
-        thresholds = np.empty(len(scale))
-        for bins in _rarity_groups(scale, np.bincount(index, minlength=len(scale)), fewest):
-            thresholds[bins] = _threshold(surprises[np.isin(index, bins)], coverage)
         limits = (float(min(scale.values[0], targets.min())), float(max(scale.values[-1], targets.max())))
-        exists = shots(scale.values, scale)
-        pooled = [
-            name for name, mask in shots(targets, scale).items() if exists[name].any() and mask.sum() < fewest
-        ]
-        return cls(
-            scale, coverage, tuple(thresholds.tolist()), limits, uses_distributions, period, tuple(pooled)
-        )
+        uses_distributions = distributions is not None and period is None
+        pooled = _pooled_shots(targets, scale, fewest)
+        empty = cls(scale, coverage, (0.0,) * len(scale), limits, uses_distributions, period, pooled)
+        return empty._widened_to_cover(predictions, targets, distributions)
+
+    def _widened_to_cover(self, predictions: Floats, targets: Floats, distributions: Numbers | None) -> Self:
+        """Set the thresholds one group after another, from the rarest."""
+        index = self.scale.index(targets)
+        tails = self._tail_surprises(distributions, len(targets))
+        if self.uses_distributions:
+            surprises = tails[np.arange(len(targets)), index]
+        else:
+            surprises = np.abs(wrapped(targets - predictions, self.period))
+
+        thresholds = np.array(self.thresholds)
+        samples = np.bincount(index, minlength=len(self.scale))
+        for bins in _rarity_groups(self.scale, samples, _fewest_samples(self.coverage)):
+            rows = np.isin(index, bins)
+            # An interval that reaches out to a rare value covers the common ones on its way for free.
+            lower, upper = self._bounds(predictions[rows], tails[rows], thresholds)
+            free = covers(lower, upper, targets[rows], self.scale, self.period)
+            thresholds[bins] = _threshold(np.where(free, 0, surprises[rows]), self.coverage)
+        return replace(self, thresholds=tuple(thresholds.tolist()))
 
     def __call__(self, predictions: Numbers, distributions: Numbers | None = None) -> tuple[Floats, Floats]:
         """Lower and upper bounds (N,) around the predictions; on a scale of grades, both are grades.
@@ -95,10 +102,25 @@ class Intervals:
         With a period the bounds are not wrapped: 350° to 10° comes as −10° to 10°, or as 350° to 370°.
         """
         (predictions,) = finite_columns(predictions=predictions)
+        tails = self._tail_surprises(distributions, len(predictions))
+        return self._bounds(predictions, tails, np.array(self.thresholds))
+
+    def _tail_surprises(self, distributions: Numbers | None, count: int) -> Floats:
+        """−log min(P(Y ≤ k), P(Y ≥ k)) for every bin k: (N, K), or (N, 0) if distributions are not used."""
+        if not self.uses_distributions:
+            return np.empty((count, 0))
+        if distributions is None:
+            raise ValueError("these intervals were calibrated with distributions, so they need distributions")
+        probabilities, shape = finite_array("distributions", distributions), (count, len(self.scale))
+        if probabilities.shape != shape:
+            raise ValueError(f"distributions must have shape {shape}, got {probabilities.shape}")
+        tails = np.minimum(probabilities.cumsum(1), probabilities[:, ::-1].cumsum(1)[:, ::-1])
+        return -np.log(np.clip(tails, 1e-300, 1))
+
+    def _bounds(self, predictions: Floats, tails: Floats, thresholds: Floats) -> tuple[Floats, Floats]:
         starts, stops = self._bins_around(predictions)
-        thresholds = np.array(self.thresholds)
         if self.uses_distributions:
-            allowed = _surprises(distributions, len(predictions), self.scale) <= thresholds
+            allowed = tails <= thresholds
         else:
             reach = thresholds + (self.scale.tolerance if self.scale.discrete else 0)
             starts = np.maximum(starts, predictions[:, None] - reach)
@@ -154,15 +176,9 @@ def _fewest_samples(coverage: float) -> int:
     return max(math.ceil(coverage / (1 - coverage) - 1e-9), 1)
 
 
-def _surprises(distributions: Numbers | None, count: int, scale: Scale) -> Floats:
-    """−log min(P(Y ≤ k), P(Y ≥ k)) for every bin k: (N, K)."""
-    if distributions is None:
-        raise ValueError("these intervals were calibrated with distributions, so they need distributions")
-    probabilities = finite_array("distributions", distributions)
-    if probabilities.shape != (count, len(scale)):
-        raise ValueError(f"distributions must have shape {(count, len(scale))}, got {probabilities.shape}")
-    tails = np.minimum(probabilities.cumsum(1), probabilities[:, ::-1].cumsum(1)[:, ::-1])
-    return -np.log(np.maximum(tails, 1e-300))
+def _pooled_shots(targets: Floats, scale: Scale, fewest: int) -> tuple[str, ...]:
+    bins, samples = shots(scale.values, scale), shots(targets, scale)
+    return tuple(name for name in bins if bins[name].any() and samples[name].sum() < fewest)
 
 
 def _rarity_groups(scale: Scale, samples: Integers, fewest: int) -> list[list[int]]:

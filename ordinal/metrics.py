@@ -49,14 +49,18 @@ def coverage(
 ) -> dict[str, dict[str, Any]]:
     """For the same groups as `score`: the count, the share of targets covered, and the mean width."""
     lower, upper, targets = finite_columns(lower=lower, upper=upper, targets=targets)
-    widths = upper - lower
-    covered = np.abs(wrapped(targets - (lower + upper) / 2, period)) <= widths / 2 + scale.tolerance
+    widths, covered = upper - lower, covers(lower, upper, targets, scale, period)
     result: dict[str, dict[str, Any]] = {}
     for name, mask in _groups(targets, scale).items():
         result[name] = {"count": int(mask.sum())}
         if mask.any():
             result[name] |= {"coverage": float(covered[mask].mean()), "width": float(widths[mask].mean())}
     return result
+
+
+def covers(lower: Floats, upper: Floats, targets: Floats, scale: Scale, period: float | None) -> np.ndarray:
+    """Whether each target lies in its interval, bounds included."""
+    return np.abs(wrapped(targets - (lower + upper) / 2, period)) <= (upper - lower) / 2 + scale.tolerance
 
 
 def _groups(targets: Floats, scale: Scale) -> dict[str, np.ndarray]:

@@ -11,8 +11,9 @@ from ordinal.heads.base import Head
 from ordinal.precision import without_autocast
 from ordinal.weights import POWERS, bin_weights, smoothing_window
 
-# At strength 1, the size of the regularizer's gradient on the features, relative to the head's.
-GRADIENT_SHARE = 0.25
+# At strength 1, the size of the regularizer's gradient on the features, relative to the head's. At five
+# times this, RankSim's gradient, which also draws all features together, does more harm than good.
+GRADIENT_SHARE = 0.05
 
 
 class Objective(nn.Module):

@@ -21,7 +21,7 @@ class SoftLabels:
         squared    (y − r)² / 2τ²              log        (log y − log r)² / 2τ²
 
     or `distance(y, r) / softness` for a function of y (..., 1) and r (K,). The width τ is `softness` times
-    the larger of one step and a tenth of the targets' spread, so that it follows their units.
+    the larger of half a step and a tenth of the targets' spread, so that it follows their units.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class SoftLabels:
                 raise ValueError(f"distance 'log' needs positive targets, got {scale.values[0]:g}")
             scale = Scale(np.log(scale.values), scale.counts, scale.discrete)
         self.distance, self.period = distance, period
-        self.width = softness if callable(distance) else softness * max(scale.step, scale.spread / 10)
+        self.width = softness if callable(distance) else softness * max(scale.step / 2, scale.spread / 10)
 
     def __call__(self, targets: Tensor, ranks: Tensor) -> Tensor:
         """Targets (...) and ranks (K,) → (..., K)."""

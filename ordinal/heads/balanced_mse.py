@@ -15,6 +15,9 @@ class BalancedMSE(Regression):
 
         lossᵢ = −2σ² · log softmaxⱼ(−(pᵢ − yⱼ)² / 2σ²)ᵢ,   the leading 2σ² held constant
 
+    The output p is the center of a Gaussian that the ends of the scale cut off, and for targets near an end
+    it runs far past it. So the prediction is the median of that Gaussian over the ranks.
+
     Args:
         noise: where the learned σ starts, in standard deviations of the training targets.
     """
@@ -27,7 +30,20 @@ class BalancedMSE(Regression):
         self.log_noise = nn.Parameter(torch.tensor(math.log(noise)))
 
     def _loss(self, features: Tensor, targets: Tensor) -> Tensor:
-        errors = self._output(features).reshape(-1, 1) - self._standardized(targets).reshape(1, -1)
-        temperature = 2 * (2 * self.log_noise).exp()
-        log_likelihood = (-errors.square() / temperature).log_softmax(-1).diagonal()
-        return -temperature.detach() * log_likelihood.reshape(targets.shape)
+        logits = self._logits(features.flatten(0, -2), targets.flatten())
+        return -self._temperature().detach() * logits.log_softmax(-1).diagonal().reshape(targets.shape)
+
+    def _distribution(self, features: Tensor) -> Tensor:
+        return self._logits(features, self.ranks.values).softmax(-1)
+
+    def _predict(self, features: Tensor) -> Tensor:
+        return self.ranks.decode(self._distribution(features))
+
+    def _logits(self, features: Tensor, candidates: Tensor) -> Tensor:
+        """Features (..., width) and candidate targets (M,) → (..., M)."""
+        errors = self._output(features).unsqueeze(-1) - self._standardized(candidates)
+        return -errors.square() / self._temperature()
+
+    def _temperature(self) -> Tensor:
+        """2σ²."""
+        return 2 * (2 * self.log_noise).exp()

@@ -28,7 +28,8 @@ class HCA(Head):
         combine: "mul" or "add".
         distill: whether there is a second stage.
         softness: multiplies the default width of the labels.
-        decoding: "median", "argmax" (the authors') or "expectation".
+        decoding: "median", "argmax" (the authors') or "expectation". By default the median for "mul", and
+            argmax for "add", whose coarse levels spread most of the mass far from the peak.
     """
 
     parents: Tensor
@@ -44,9 +45,9 @@ class HCA(Head):
         combine: str = "mul",
         distill: bool = True,
         softness: float = 1.0,
-        decoding: str = "median",
+        decoding: str | None = None,
     ) -> None:
-        super().__init__(width, targets, decoding=decoding)
+        super().__init__(width, targets, decoding=decoding or ("argmax" if combine == "add" else "median"))
         check_choice("combine", combine, ("mul", "add"))
         self.combine = combine
         self.soft_labels = SoftLabels(self.scale, softness=softness)

@@ -7,6 +7,7 @@ from torch.nn import functional
 from ordinal.checks import check_batch, check_choice, check_positive
 from ordinal.precision import widened, without_autocast
 from ordinal.regularizers.neighbors import label_neighbors
+from ordinal.regularizers.sorting import argsort_rows
 
 NORMS = {"l2": 2.0, "l1": 1.0, "linf": float("inf")}
 SIMILARITIES = ("cosine", "correlation", *NORMS)
@@ -98,7 +99,7 @@ class RankSim(nn.Module):
 
 def _places(scores: Tensor) -> Tensor:
     """The place of each score in its row, 0 for the largest. Equal scores keep their order."""
-    order = scores.argsort(dim=1, descending=True, stable=True)
+    order = argsort_rows(-scores)
     positions = torch.arange(scores.shape[1], device=scores.device)
     return torch.empty_like(order).scatter_(1, order, positions.expand_as(order))
 
