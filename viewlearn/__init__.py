@@ -1,0 +1,61 @@
+"""Ordered, lopsided labels from many unlabeled images. Each verb of the command is a function here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from viewlearn.errors import InputError, TrainingError
+
+if TYPE_CHECKING:
+    from viewlearn.fitting.demo import demo
+    from viewlearn.fitting.fit import fit
+    from viewlearn.models.saving import load
+    from viewlearn.resuming import resume
+    from viewlearn.stages.check import check
+    from viewlearn.stages.embed import embed
+    from viewlearn.stages.evaluate import evaluate
+    from viewlearn.stages.export import export
+    from viewlearn.stages.finetune import finetune
+    from viewlearn.stages.predict import predict
+    from viewlearn.stages.pretrain import pretrain
+    from viewlearn.stages.probe import probe
+    from viewlearn.stages.views import learn_views
+    from viewlearn.studies.study import study
+
+__all__ = [
+    "InputError",
+    "TrainingError",
+    "check",
+    "demo",
+    "embed",
+    "evaluate",
+    "export",
+    "finetune",
+    "fit",
+    "learn_views",
+    "load",
+    "predict",
+    "pretrain",
+    "probe",
+    "resume",
+    "study",
+]
+
+_HOMES = {
+    "demo": "fitting.demo",
+    "fit": "fitting.fit",
+    "learn_views": "stages.views",
+    "load": "models.saving",
+    "resume": "resuming",
+    "study": "studies.study",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import a verb when it is first used, so that `--help` needs no torch and `predict` no Lightning."""
+    if name not in __all__:
+        raise AttributeError(f"module 'viewlearn' has no attribute {name!r}")
+    return getattr(import_module(f"viewlearn.{_HOMES.get(name, f'stages.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

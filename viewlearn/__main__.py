@@ -1,0 +1,3 @@
+from viewlearn.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Encoders, and the model that predicts with one. Imports no Lightning."""

@@ -1,0 +1,46 @@
+"""`model.json`: all that is needed to rebuild a model, as plain data."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from viewlearn.data import Reading, Target
+from viewlearn.settings.shared import FlowKind, HeadName, Side, Space, Width
+
+FORMAT = 1
+
+
+class _Card(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class ColorCard(_Card):
+    space: Space
+    flow: FlowKind | None = None
+    whiten: bool = False
+
+    def __str__(self) -> str:
+        return f"a {self.flow.upper()} flow from {self.space}" if self.flow else self.space
+
+
+class EncoderCard(_Card):
+    architecture: str
+    width: Width | None  # Of the small encoder
+    image_size: Side
+    color: ColorCard | None = None  # With one, each of its two views has a tower
+
+
+class HeadCard(_Card):
+    name: HeadName
+    options: dict[str, Any] = {}
+    scale: dict[str, Any]
+    target: Target
+
+
+class ModelCard(_Card):
+    format: int = FORMAT
+    reading: Reading
+    encoder: EncoderCard
+    head: HeadCard | None = None
+    mirror: bool = False  # Features are averaged over the image and its mirror image
+    intervals: dict[str, Any] | None = None

@@ -1,0 +1,43 @@
+"""The encoder of Colorful Moving-MNIST's past frames."""
+
+import torch
+from torch import Tensor, nn
+
+from viewlearn.models.encoders import Encoder
+
+
+class ClipEncoder(nn.Module):
+    """A four-layer ConvNet on each frame, then an LSTM: (N, T, 3, 64, 64) → (N, width)."""
+
+    def __init__(self, channels: int = 8, width: int = 256) -> None:
+        super().__init__()
+        widths = [3, channels, 2 * channels, 4 * channels, 8 * channels]
+        self.frames = nn.Sequential()
+        for before, after in zip(widths, widths[1:], strict=False):
+            self.frames.append(nn.Conv2d(before, after, 3, stride=2, padding=1, bias=False))
+            self.frames.append(nn.BatchNorm2d(after)).append(nn.ReLU(inplace=True))
+        # The 4×4 map is flattened, not pooled, since pooling would lose the digit's position.
+        self.frames.extend(
+            [nn.Flatten(), nn.Linear(16 * widths[-1], width), nn.BatchNorm1d(width), nn.ReLU()]
+        )
+        self.memory = nn.LSTM(width, width, batch_first=True)
+        self.width = width
+
+    def forward(self, clips: Tensor) -> Tensor:
+        frames = (clips.flatten(0, 1) - 0.5).contiguous(memory_format=torch.channels_last)
+        with_time = self.frames(frames).unflatten(0, clips.shape[:2])
+        return self.memory(with_time)[0][:, -1]
+
+
+class ClipAndImage(nn.Module):
+    """Pairs a clip with one image. Only the image's encoder outlives pretraining."""
+
+    shares_tower = False
+
+    def __init__(self, image: Encoder) -> None:
+        super().__init__()
+        self.clip, self.image = ClipEncoder(), image
+        self.view_widths = (self.clip.width, image.width)
+
+    def pair(self, clips: Tensor, images: Tensor) -> tuple[Tensor, ...]:
+        return self.clip(clips), self.image(images)

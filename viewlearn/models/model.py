@@ -1,0 +1,152 @@
+"""An encoder, with or without a head: what every run produces."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+import ordinal
+from viewlearn import hardware
+from viewlearn.data import ImageBatch, Images, read_images
+from viewlearn.errors import InputError
+from viewlearn.models.card import ModelCard
+from viewlearn.models.encoders import Encoder, build_encoder
+from viewlearn.models.heads import build_head
+from viewlearn.models.neighbors import Familiarity
+from viewlearn.views.resample import whole
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What a head makes of some features. Grades that are words are their indices here."""
+
+    values: np.ndarray
+    distributions: np.ndarray | None
+    bounds: tuple[np.ndarray, np.ndarray] | None
+
+
+class Model(nn.Module):
+    """Maps uint8 pixels (N, H, W, 3) to predictions (N,). `predict` and `embed` also read files.
+
+    Attributes:
+        seen: hashes of the images that this model, or any stage before it, was trained on.
+    """
+
+    center: Tensor
+    spread: Tensor
+
+    def __init__(self, card: ModelCard, encoder: Encoder | None = None) -> None:
+        super().__init__()
+        self.card = card
+        self.encoder = encoder or build_encoder(card.encoder)
+        self.head = build_head(card.head, self.encoder.width) if card.head else None
+        # A probe standardizes its frozen features. Elsewhere these two change nothing.
+        self.register_buffer("center", torch.zeros(self.encoder.width))
+        self.register_buffer("spread", torch.ones(self.encoder.width))
+        self.seen = np.empty(0, np.uint64)
+        self.familiarity: Familiarity | None = None
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self._head()((self.encode(pixels) - self.center) / self.spread)
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        images = whole(pixels, self.card.encoder.image_size)
+        features = self.encoder(images)
+        return (features + self.encoder(images.flip(3))) / 2 if self.card.mirror else features
+
+    def predict(self, images: Images, probabilities: bool = False) -> pd.DataFrame:
+        """A row for each image, in order: path, prediction, lower, upper, unfamiliar.
+
+        `images` is a folder, a table, a path, a PIL image or an array, or a list of the last three. The row of
+        an unreadable image is blank, and `.attrs["unreadable"]` says why.
+        """
+        if self._head().distribution(self.center[None]) is None and probabilities:
+            raise InputError("this model's head has no probabilities: sord, hca, coral, corn and classes do")
+        tables, unreadable = [], []
+        for batch, features in self.read(images):
+            table = pd.DataFrame(self._columns(features, probabilities)).convert_dtypes(convert_integer=False)
+            table.iloc[list(batch.errors)] = None
+            table.insert(0, "path", batch.names)
+            tables.append(table)
+            unreadable += problems_of(batch)
+        predictions = pd.concat(tables, ignore_index=True)
+        predictions.attrs["unreadable"] = unreadable
+        return predictions
+
+    def embed(self, images: Images) -> np.ndarray:
+        """The encoder's features (N, width), which are NaN for an unreadable image."""
+        return np.concatenate([features for _, features in self.read(images)])
+
+    def read(self, images: Images) -> Iterator[tuple[ImageBatch, np.ndarray]]:
+        """Batches of images with their features."""
+        for batch in read_images(images, self.card.reading, batch=min(256, 4 * self._batch_size())):
+            features = self.features(batch.pixels)
+            features[list(batch.errors)] = np.nan
+            yield batch, features
+
+    @torch.no_grad()
+    def features(self, pixels: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """Features of stored pixels, or of some rows of them, in float32: bf16 would vary with the batch."""
+        hardware.reuse_memory()
+        self.to(hardware.device()).eval()
+        rows = np.arange(len(pixels)) if rows is None else rows
+        features = np.empty((len(rows), self.encoder.width), np.float32)
+        with hardware.exact():
+            for start in range(0, len(rows), size := self._batch_size()):
+                batch = torch.from_numpy(pixels[rows[start : start + size]]).to(self.center.device)
+                features[start : start + size] = self.encode(batch).cpu()
+        return features
+
+    @torch.no_grad()
+    def answer(self, features: np.ndarray) -> Answers:
+        head = self._head()
+        inputs = (torch.from_numpy(features).to(self.center.device) - self.center) / self.spread
+        values = head(inputs).cpu().numpy().astype(float)
+        spread = head.distribution(inputs)
+        distributions = None if spread is None else spread.cpu().numpy()
+        intervals = ordinal.Intervals.from_dict(self.card.intervals) if self.card.intervals else None
+        return Answers(values, distributions, intervals(values, distributions) if intervals else None)
+
+    def named(self, values: np.ndarray) -> Any:
+        """Values as the user wrote them: words, whole grades, or numbers without float32's noise."""
+        assert self.card.head is not None
+        scale, levels = self._head().scale, self.card.head.target.levels
+        if levels:
+            return np.array(levels, object)[scale.index(values)]
+        if scale.discrete and scale.holds(values).all():
+            values = scale.values[scale.index(values)]
+            return pd.array(values, "Int64") if (scale.values % 1 == 0).all() else values
+        return values.round(3 - int(np.floor(np.log10(scale.step))))
+
+    def _columns(self, features: np.ndarray, probabilities: bool) -> dict[str, Any]:
+        features = np.nan_to_num(features)
+        answers = self.answer(features)
+        lower, upper = map(self.named, answers.bounds) if answers.bounds else (np.nan, np.nan)
+        unfamiliar = self.familiarity.unfamiliar(features) if self.familiarity else None
+        columns = {"prediction": self.named(answers.values), "lower": lower, "upper": upper}
+        columns["unfamiliar"] = unfamiliar
+        if probabilities and answers.distributions is not None:
+            names = (
+                f"{name:.10g}" if isinstance(name, float) else name
+                for name in self.named(self._head().scale.values)
+            )
+            columns |= {f"p({name})": p for name, p in zip(names, answers.distributions.T, strict=True)}
+        return columns
+
+    def _head(self) -> ordinal.Head:
+        if self.head is None:
+            raise InputError("this run holds an encoder and no head: `probe` or `finetune --init` it first")
+        return self.head
+
+    def _batch_size(self) -> int:
+        """A CPU is fastest on batches that stay in its cache, and a GPU on large ones."""
+        pixels = 2**18 if self.center.is_cpu else 2**23
+        return max(pixels // self.card.encoder.image_size**2, 4)
+
+
+def problems_of(batch: ImageBatch) -> list[str]:
+    return [f"{batch.names[position]}: {why}" for position, why in sorted(batch.errors.items())]

@@ -1,0 +1,64 @@
+"""A model as a folder: `model.json` and `model.safetensors`. Loading needs no pickle, data or network."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from safetensors.torch import save as serialize
+
+from viewlearn.errors import InputError
+from viewlearn.files import atomically, write_text
+from viewlearn.models.card import FORMAT, ModelCard
+from viewlearn.models.model import Model
+from viewlearn.models.neighbors import Familiarity
+
+
+def write_tensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
+    with atomically(path) as draft:
+        draft.write_bytes(serialize({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}))
+
+
+def save(model: Model, folder: Path) -> None:
+    arrays = {"seen": model.seen.view("i8")}
+    if model.familiarity:
+        arrays |= {f"familiarity.{name}": array for name, array in asdict(model.familiarity).items()}
+    tensors = model.state_dict() | {name: torch.from_numpy(array) for name, array in arrays.items()}
+    write_tensors(tensors, folder / "model.safetensors")
+    write_text(folder / "model.json", model.card.model_dump_json(indent=1) + "\n")
+
+
+def load(run: str | Path) -> Model:
+    """The model of a run folder, or of a `model/` folder by itself."""
+    run = Path(run).expanduser()
+    folder = run if (run / "model.json").exists() else run / "model"
+    if (run / "config.yaml").exists() and not (run / "metrics.json").exists():
+        raise InputError(f"the run {run} is not finished: `viewlearn resume` goes on with it")
+    if not (folder / "model.json").exists():
+        raise InputError(f"{run} is not a run folder: it has no model/model.json")
+    try:
+        return _read(folder)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, RuntimeError, OSError, SafetensorError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"the model in {folder} is damaged: {cause}") from error
+
+
+def _read(folder: Path) -> Model:
+    saved = json.loads((folder / "model.json").read_bytes())
+    if saved["format"] > FORMAT:
+        raise InputError(
+            f"the model in {folder} has format {saved['format']}, and this viewlearn reads up to {FORMAT}: "
+            "upgrade viewlearn"
+        )
+    with torch.random.fork_rng(devices=[]):
+        model = Model(ModelCard.model_validate(saved))
+    tensors = load_file(folder / "model.safetensors")
+    model.seen = tensors.pop("seen").numpy().view("u8")
+    if names := [name for name in tensors if name.startswith("familiarity.")]:
+        model.familiarity = Familiarity(**{name.split(".")[1]: tensors.pop(name).numpy() for name in names})
+    model.load_state_dict(tensors)
+    return model.eval()

@@ -1,0 +1,87 @@
+"""The sections on how a model learned: its views, its history and its augmentation."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from viewlearn.data import Dataset
+from viewlearn.report import plots
+from viewlearn.report.page import Picture, Section, Strip, number
+from viewlearn.views.augment import Augment
+from viewlearn.views.color import ColorTransform
+from viewlearn.views.pairs import ViewMaker
+from viewlearn.views.resample import whole
+
+SHOWN = 8
+CURVES = {
+    "loss": "Training loss",
+    "i_nce": "I_NCE in training (nats)",
+    "label_loss": "Loss of the label heads",
+    "val_mae": "Mean error on validation images",
+    "val_error": "Share of validation images misclassified",
+}
+
+
+def history(rows: list[dict[str, Any]]) -> Section:
+    table = pd.DataFrame(rows)
+    table["epoch"] = np.arange(1, len(table) + 1)
+    drawn = [
+        plots.curves(
+            title,
+            {str(stage): (part["epoch"], part[name]) for stage, part in table.groupby("stage", sort=False)},
+        )
+        for name, title in CURVES.items()
+        if name in table
+    ]
+    return Section("Training", plots=drawn)
+
+
+def information(estimates: dict[str, dict[str, float]]) -> Section:
+    rows = [[name, number(row["i_nce"]), str(row["candidates"])] for name, row in estimates.items() if row]
+    text = (
+        "I_NCE = log K − InfoNCE is a lower bound on what two views share. It is measured on held-out images, by "
+        "critics that were trained with the views frozen. Good views share what the task needs and little else."
+    )
+    if not rows:
+        return Section("Shared information", "It was not measured.")
+    return Section("Shared information", text, [["views", "I_NCE (nats)", "candidates K"], *rows])
+
+
+@torch.no_grad()
+def color_views(dataset: Dataset, transforms: dict[str, ColorTransform]) -> Section:
+    rows = np.random.default_rng(0).permutation(dataset.rows("train"))[:SHOWN]
+    images = whole(torch.from_numpy(dataset.pixels[rows]), min(dataset.reading.size, 128))
+    strips = [_strip("Images", images)]
+    for name, transform in transforms.items():
+        channels = transform.eval()(images.to(transform.before.matrix.device)) / 5 + 0.5
+        second, third = channels[:, 1:2], channels[:, 2:]
+        strips.append(_strip(f"{name}: first view", channels[:, :1].expand_as(channels)))
+        strips.append(_strip(f"{name}: second view", torch.cat([second, (second + third) / 2, third], 1)))
+    text = "The first view is one channel. The second has two, shown here as red and blue."
+    return Section("The two views", text, strips=strips)
+
+
+@torch.no_grad()
+def view_pairs(views: ViewMaker, pixels: Tensor) -> Section:
+    first, second = views(pixels)
+    last_frames = first.reshape(len(first), -1, *first.shape[-3:])[:, -1]
+    text = "The encoder learns to match each image above with the one below it. Of a clip, the last frame is shown."
+    return Section("Pairs", text, strips=[_strip("First of the pair", last_frames), _strip("Second", second)])
+
+
+def augmentation(augment: Augment) -> Section:
+    used = {"mirroring": augment.flip, "cropping": augment.crop_area < 1, "color changes": augment.jitter > 0}
+    text = "Unless the settings say otherwise, a change is used only once validation images show that it keeps the target."
+    return Section(
+        "Augmentation",
+        text,
+        [["change", "used"], *([name, "yes" if on else "no"] for name, on in used.items())],
+    )
+
+
+def _strip(label: str, images: Tensor) -> Strip:
+    pixels = (images.float().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+    return Strip(label, [Picture(picture) for picture in pixels])

@@ -1,0 +1,106 @@
+"""The run folder: claiming one, what is written to it, and what a verb returns."""
+
+import itertools
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from viewlearn import hardware
+from viewlearn.errors import InputError, TrainingError
+from viewlearn.files import write_text
+from viewlearn.models.model import Model
+from viewlearn.models.saving import load, save
+from viewlearn.settings import Settings
+
+
+@dataclass
+class Result:
+    """What a verb wrote (`path`), its figures, and the run whose model it made or used."""
+
+    path: Path
+    metrics: dict[str, Any]
+    run: Path | None = None
+
+    @cached_property
+    def model(self) -> Model:
+        return load(self.run or self.path)
+
+    @classmethod
+    def of(cls, run: Path) -> Self:
+        return cls(run, json.loads((run / "metrics.json").read_bytes()))
+
+
+def is_finished(path: Path) -> bool:
+    return (path / "metrics.json").exists()
+
+
+def refuse_finished(out: Path | None) -> None:
+    if out and is_finished(out):
+        raise InputError(f"{out} holds a finished run, which is never overwritten: choose another --out")
+
+
+def new_folder(name: str) -> Path:
+    """The first free `runs/name-N`. Making it is what claims it."""
+    Path("runs").mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        try:
+            (path := Path("runs", f"{name}-{number}").absolute()).mkdir()
+        except FileExistsError:
+            continue
+        return path
+    raise AssertionError
+
+
+class Run:
+    """A folder claimed for these settings: a new one, or an unfinished run of the very same settings."""
+
+    def __init__(self, settings: Settings, out: Path | None, fingerprint: str = "") -> None:
+        if out is None and hardware.world_size() > 1:
+            raise InputError("under torchrun, give --out, so that all processes agree on the folder")
+        self.path = out or new_folder(settings.verb)
+        self.fingerprint = fingerprint
+        self.started = time.monotonic()
+        self.writes = hardware.rank() == 0
+        if self.writes:
+            self._claim(settings)
+
+    def _claim(self, settings: Settings) -> None:
+        refuse_finished(self.path)
+        config, recipe = self.path / "config.yaml", settings.recipe()
+        if config.exists():
+            if type(settings).resolve(config).recipe() != recipe:
+                raise InputError(
+                    f"{self.path} holds an unfinished run with other settings: "
+                    "`viewlearn resume` it, or choose another --out"
+                )
+        elif self.path.is_file() or any(self.path.glob("[!.]*")):
+            raise InputError(f"{self.path} exists and is not empty: choose another --out")
+        else:
+            write_text(config, recipe)
+
+    def in_processes(self, count: int) -> Result:
+        """Hand the run to one process per device. Unlike Lightning's launcher, this reruns no user's script."""
+        torchrun = [
+            sys.executable,
+            "-m",
+            "torch.distributed.run",
+            "--standalone",
+            f"--nproc-per-node={count}",
+        ]
+        if subprocess.run([*torchrun, "-m", "viewlearn", "resume", str(self.path)], check=False).returncode:
+            raise TrainingError(f"a training process failed; `viewlearn resume {self.path}` goes on")
+        return Result.of(self.path)
+
+    def finish(self, metrics: dict[str, Any], report: str, model: Model | None = None) -> Result:
+        """The figures are written last, since they mark the run as finished."""
+        if model is not None:
+            save(model, self.path / "model")
+        write_text(self.path / "report.html", report)
+        metrics = metrics | {"seconds": round(time.monotonic() - self.started, 1)}
+        write_text(self.path / "metrics.json", json.dumps(metrics, indent=1, allow_nan=False) + "\n")
+        return Result.of(self.path)

@@ -1,0 +1,34 @@
+"""Every option, declared once for Python, flags, YAML and `--help`. Imports no torch."""
+
+from viewlearn.settings.base import Settings, read_recipe
+from viewlearn.settings.inference import (
+    EmbedSettings,
+    EvaluateSettings,
+    ExportSettings,
+    PredictSettings,
+    ResumeSettings,
+)
+from viewlearn.settings.pipelines import DemoSettings, FitSettings, StudySettings
+from viewlearn.settings.shared import CheckSettings, DataSettings, RunSettings, TrainingSettings
+from viewlearn.settings.stages import FinetuneSettings, PretrainSettings, ProbeSettings, ViewsSettings
+
+__all__ = [
+    "CheckSettings",
+    "DataSettings",
+    "DemoSettings",
+    "EmbedSettings",
+    "EvaluateSettings",
+    "ExportSettings",
+    "FinetuneSettings",
+    "FitSettings",
+    "PredictSettings",
+    "PretrainSettings",
+    "ProbeSettings",
+    "ResumeSettings",
+    "RunSettings",
+    "Settings",
+    "StudySettings",
+    "TrainingSettings",
+    "ViewsSettings",
+    "read_recipe",
+]

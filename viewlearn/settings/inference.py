@@ -1,0 +1,77 @@
+"""The options of the verbs that use a run."""
+
+from pathlib import Path
+from typing import Literal
+
+from viewlearn.settings.base import Location, Settings
+from viewlearn.settings.shared import DataSettings
+
+
+class ResumeSettings(Settings):
+    """Go on with a run that was stopped."""
+
+    verb = "resume"
+    positional = ("run",)
+
+    run: Location
+    """A run folder."""
+
+
+class ImageSettings(Settings):
+    positional = ("run", "images")
+
+    run: Location
+    """A run folder."""
+    images: Path
+    """A folder, a table or one file."""
+    out: Location | None = None
+    """The file to write."""
+    overwrite: bool = False
+    """Replace that file if it exists."""
+
+
+class PredictSettings(ImageSettings):
+    """Write a prediction and an interval for each image. The default file is predictions.csv."""
+
+    verb = "predict"
+
+    probabilities: bool = False
+    """Add a column for each grade or class."""
+
+
+class EmbedSettings(ImageSettings):
+    """Write the encoder's features for each image. The default file is features.npz."""
+
+    verb = "embed"
+
+
+class EvaluateSettings(DataSettings):
+    """Score a model on labeled images."""
+
+    verb = "evaluate"
+    positional = ("run", "data")
+
+    run: Location
+    """A run folder."""
+    out: Location | None = None
+    """The folder for the figures and the report. Default: a new one under runs/."""
+    split: Literal["test", "val", "train", "all"] | None = None
+    """The images to score. Default: the test split, or all images of data that the model has not seen."""
+    shots: Literal["model", "data"] = "model"
+    """Whose training labels say which values are rare."""
+
+
+class ExportSettings(Settings):
+    """Write a model for use without viewlearn."""
+
+    verb = "export"
+    positional = ("run",)
+
+    run: Location
+    """A run folder."""
+    format: Literal["onnx", "safetensors"] = "onnx"
+    """onnx: raw pixels in, prediction out. safetensors: the encoder's weights."""
+    out: Location | None = None
+    """The file to write. Default: model.onnx or model.safetensors."""
+    overwrite: bool = False
+    """Replace that file if it exists."""

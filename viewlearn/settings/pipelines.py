@@ -1,0 +1,64 @@
+"""The options of the verbs that run several stages."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from viewlearn.settings.base import Commas, Location, NameOrPath, Settings
+from viewlearn.settings.shared import HeadName, RunSettings, Seed, Side, TrainingSettings
+
+
+class FitSettings(RunSettings):
+    """The whole pipeline on your data, with the choices made for you."""
+
+    verb = "fit"
+
+    minutes: PositiveFloat = 20
+    """The time to spend."""
+    encoder: str | None = None
+    """The architecture to pretrain: small, or any timm name. Default: sized to the time."""
+    init: NameOrPath | None = None
+    """The public weights to try, or `none`. Default: timm/resnet18.a1_in1k."""
+    image_size: Side | None = None
+    """The side of the square that the encoder sees. Default: sized to the images and the time."""
+    period: PositiveFloat | None = None
+    """One full turn of a circular target, such as 360."""
+    devices: PositiveInt = 1
+    """GPUs to train on, or processes on a machine without one."""
+    tensorboard: bool = False
+    """Also log each stage's history to TensorBoard."""
+
+
+class DemoSettings(Settings):
+    """The whole pipeline on built-in images, offline."""
+
+    verb = "demo"
+
+    out: Location | None = None
+    """The folder for the images and the run. Default: a new one under runs/."""
+    minutes: PositiveFloat = 2
+    """The time to spend on training."""
+    seed: Seed = 0
+    """Draws the images and the weights."""
+
+
+class StudySettings(TrainingSettings):
+    """Rerun one of the papers' experiments on any data."""
+
+    verb = "study"
+    positional = ("name", "data")
+
+    name: Literal["colors", "flows", "factors", "patches", "augment", "heads", "gaps"]
+    """The experiment."""
+    data: NameOrPath | None = None  # type: ignore[assignment]
+    """A table, a folder or a named set. Default: moving-mnist for factors, else stl10."""
+    seeds: PositiveInt = 1
+    """How many times to repeat each run, counting up from --seed."""
+    only: Annotated[tuple[str, ...], Commas] = ()
+    """The conditions to run, by their names in the table. Default: all."""
+    flow_steps: PositiveInt | None = None
+    """flows: the length of view learning."""
+    frames: int = Field(10, ge=2, le=19)
+    """factors: the number of past frames."""
+    head: HeadName | None = None
+    """gaps: the head. Default: l1, as in the paper."""

@@ -1,0 +1,87 @@
+"""The options that several verbs share. `None` means: chosen for the data and the hardware."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from viewlearn.settings.base import Commas, Location, NameOrPath, Settings
+
+Space = Literal["rgb", "ydbdr", "lab", "yuv", "ycbcr", "xyz"]
+FlowKind = Literal["vp", "nvp"]
+HeadName = Literal["l1", "mse", "balanced-mse", "sord", "hca", "coral", "corn", "classes"]
+Reweight = Literal["none", "sqrt-inverse", "inverse"]
+Factor = Literal["digit", "position", "background"]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Side = Annotated[int, Field(ge=16, le=512)]
+Width = Annotated[int, Field(ge=1, le=256)]
+
+
+class DataSettings(Settings):
+    positional = ("data",)
+
+    data: NameOrPath
+    """A table, a folder, or a named set: stl10 or moving-mnist."""
+    unlabeled: Location | None = None
+    """A folder of further images, without labels."""
+    target: str | None = None
+    """The column to predict. For moving-mnist: digit, background or position."""
+    group: str | None = None
+    """A column, such as the patient, whose images must stay on one side of every split."""
+    levels: Annotated[tuple[str, ...], Commas] = ()
+    """The order of grades that are words, lowest first: none,mild,severe."""
+    split_seed: Seed = 0
+    """Draws the splits that the data does not give. Keep it the same in every stage."""
+    digits: Location | None = None
+    """moving-mnist: the folder that holds MNIST/raw. Default: download it."""
+    backgrounds: NameOrPath = "stl10"
+    """moving-mnist: labeled images to cut backgrounds from."""
+    scenes: int = Field(10_000, ge=20, le=1_000_000)
+    """moving-mnist: the number of training images."""
+    tail: float = Field(1.0, ge=1)
+    """moving-mnist: how many times more often training digits sit at the left edge than at the right."""
+
+
+class CheckSettings(DataSettings):
+    """Say what was read and what is wrong with it. Trains nothing."""
+
+    verb = "check"
+
+
+class RunSettings(DataSettings):
+    out: Location | None = None
+    """The run folder. Default: a new one under runs/."""
+    seed: Seed = 0
+    """Draws the weights, the batches and the augmentation."""
+
+
+class TrainingSettings(RunSettings):
+    encoder: str | None = None
+    """The architecture: small, or any timm name. Default: that of --init, else small."""
+    width: Width | None = None
+    """The channels of the small encoder's first layer. Default: 32, and 16 for `views`."""
+    init: NameOrPath | None = None
+    """Where weights come from: a run folder, or public weights such as timm/resnet18.a1_in1k."""
+    image_size: Side | None = None
+    """The side of the square that the encoder sees. Default: from the images."""
+    epochs: PositiveInt | None = None
+    """Passes over the training images. Default: from their number."""
+    steps: PositiveInt | None = None
+    """The length of training in batches, in place of --epochs."""
+    batch_size: int | None = Field(None, ge=2)
+    """Images per step, over all devices."""
+    learning_rate: PositiveFloat | None = None
+    """AdamW's peak rate."""
+    weight_decay: float = Field(0.05, ge=0)
+    """AdamW's weight decay."""
+    devices: PositiveInt = 1
+    """GPUs to train on, or processes on a machine without one."""
+    compile: bool | None = None
+    """Compile the training step. Default: on a GPU, when the run is long enough to repay it."""
+    tensorboard: bool = False
+    """Also log the history to TensorBoard, in the run folder."""
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.epochs and self.steps:
+            raise ValueError("--epochs and --steps both set the length of training: give one")
+        return self

@@ -1,0 +1,179 @@
+"""The options of the four training stages."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
+
+from viewlearn.settings.base import Commas, NameOrPath
+from viewlearn.settings.shared import (
+    Factor,
+    FlowKind,
+    HeadName,
+    Reweight,
+    RunSettings,
+    Side,
+    Space,
+    TrainingSettings,
+)
+
+Area = Annotated[float, Field(gt=0, le=1)]
+Strength = Annotated[float, Field(ge=0, le=2.5)]
+VIEW_NAMES = (*get_args(Space), "simclr", "infomin", "patches", "clips")
+
+
+class ViewsSettings(TrainingSettings):
+    """Learn a color space whose two views share the target and little else."""
+
+    verb = "views"
+
+    space: Space = "rgb"
+    """The color space that the flow starts from."""
+    flow: FlowKind = "vp"
+    """Whether the flow preserves volume."""
+    objective: Literal["unsupervised", "supervised", "semi"] | None = None
+    """What shapes the flow: InfoNCE, the labels, or both. Default: semi where there are labels."""
+    head: HeadName | None = None
+    """The label heads. Default: sord for ordered targets, else classes."""
+    flow_rate: PositiveFloat | None = None
+    """The flow's learning rate. Default: 0.01 from rgb and xyz, 0.001 from spaces that part color from brightness."""
+    whiten: bool = True
+    """Decorrelate the second view's two channels, so that the flow cannot hide one behind the other."""
+    temperature: PositiveFloat = 0.1
+    """InfoNCE's temperature."""
+    critic_steps: NonNegativeInt = 100
+    """Steps for the fresh critics that estimate I_NCE before and after. 0 skips the estimate."""
+
+
+class PretrainSettings(TrainingSettings):
+    """Train an encoder, without labels, to match two views of each image."""
+
+    verb = "pretrain"
+
+    views: NameOrPath | None = None
+    """A color space (rgb, ydbdr, lab, yuv, ycbcr, xyz), a `views` run, simclr, infomin, patches, or
+    clips (moving-mnist). Default: ydbdr, and simclr for gray images."""
+    temperature: PositiveFloat | None = None
+    """InfoNCE's temperature. Default: 0.1, and 0.15 for infomin."""
+    crop_area: Area = 0.2
+    """The smallest share of an image that a crop keeps."""
+    flip: bool = True
+    """Mirror half of the crops."""
+    jitter: Strength | None = None
+    """Color jitter; 1 is (0.8, 0.8, 0.8, 0.2). Default: 1 for infomin, 0.5 for simclr, else 0."""
+    blur: float | None = Field(None, ge=0, le=1)
+    """The chance of a blur. Default: 0.5 for infomin, and for simclr from 96 px; else 0."""
+    whiten: bool = False
+    """Decorrelate the second view's two channels of a fixed color space."""
+    moco: bool = False
+    """Take negatives from MoCo's queue and momentum encoder, in place of the batch."""
+    queue: int = Field(65_536, ge=2)
+    """MoCo: the length of the queue, which is cut to half the training images."""
+    momentum: float | None = Field(None, ge=0, lt=1)
+    """MoCo: the key encoder's momentum. Default: 0.999, and less in runs under 20,000 steps."""
+    patch: float = Field(0.4, gt=0, lt=1)
+    """patches: their side, as a share of the image's."""
+    offset: float = Field(0.25, ge=0, lt=1)
+    """patches: how far apart they lie along each axis, as a share of the image's side."""
+    shared: Annotated[tuple[Factor, ...], Commas] = Field(("digit", "position"), min_length=1)
+    """clips: the factors that the frame shares with the clip."""
+    frames: int = Field(10, ge=2, le=19)
+    """clips: the number of past frames."""
+
+    @field_validator("views", mode="before")
+    @classmethod
+    def _any_case(cls, views: Any) -> Any:
+        return views.lower() if isinstance(views, str) and views.lower() in VIEW_NAMES else views
+
+    @field_validator("views", mode="wrap")
+    @classmethod
+    def _names_before_folders(cls, views: Any, locate: Any) -> Any:
+        """A folder that happens to be called `lab` must not replace the color space."""
+        return views if views in VIEW_NAMES else locate(views)
+
+    @model_validator(mode="after")
+    def _patches_fit(self) -> Self:
+        if self.patch + self.offset > 1:
+            raise ValueError(f"--patch {self.patch} and --offset {self.offset} must add up to at most 1")
+        return self
+
+
+class ProbeSettings(RunSettings):
+    """Fit a linear probe and nearest neighbors on a frozen encoder."""
+
+    verb = "probe"
+    positional = ("run", "data")
+
+    run: NameOrPath
+    """A run folder, or public weights such as timm/resnet18.a1_in1k."""
+    head: Literal["mse", "sord", "classes"] | None = None
+    """The linear head. Default: mse (ridge regression) for ordered targets, else classes."""
+    image_size: Side | None = None
+    """The side of the square that the encoder sees. Default: the run's."""
+    neighbors: int = Field(20, ge=1)
+    """How many training images vote."""
+
+
+class FinetuneSettings(TrainingSettings):
+    """Train an encoder and a head on the labels."""
+
+    verb = "finetune"
+
+    head: HeadName | None = None
+    """The layers, loss and decoding. Default: sord for ordered targets, else classes."""
+    regularizer: Literal["none", "ranksim", "rnc"] = "none"
+    """Lines the features up in label order."""
+    strength: PositiveFloat = 1.0
+    """Multiplies the regularizer's default strength."""
+    reweight: Reweight = "sqrt-inverse"
+    """Weighs each image by how rare its label is."""
+    lds: bool = False
+    """Smooth the label counts before reweighting."""
+    fds: bool = False
+    """Smooth the features' statistics across neighboring labels."""
+    bins: int | None = Field(None, ge=2)
+    """The number of bins for a continuous target. Default: from the targets."""
+    distance: Literal["absolute", "squared", "log", "circular"] | None = None
+    """sord: the distance between labels. Default: absolute, or circular with --period."""
+    period: PositiveFloat | None = None
+    """sord: one full turn of a circular target, such as 360."""
+    softness: PositiveFloat | None = None
+    """sord: multiplies the default width of the soft labels."""
+    decoding: Literal["median", "argmax", "expectation"] | None = None
+    """sord and hca: how a distribution becomes one value."""
+    hierarchy: Literal["mass", "width"] | None = None
+    """hca: what the classes of a level have in equal parts."""
+    sizes: Annotated[tuple[int, ...], Commas] | None = None
+    """hca: the number of classes in each coarse level, such as 2,4,20."""
+    combine: Literal["mul", "add"] | None = None
+    """hca: how the levels adjust the finest one."""
+    distill: bool | None = None
+    """hca: distill the levels into one head, in a second stage."""
+    k_rank: bool | None = None
+    """coral: give each threshold its own weights."""
+    flip: bool | None = None
+    """Mirror images, also at prediction. Default: tried on validation images."""
+    crop_area: Area | None = None
+    """The smallest share of an image that a crop keeps. Default: 0.7, tried on validation images."""
+    jitter: Strength | None = None
+    """Color jitter. Default: 0.25, tried on validation images."""
+    gaps: Annotated[tuple[Annotated[str, Field(pattern=r"^-?[\d.]+:-?[\d.]+$")], ...], Commas] = ()
+    """Label ranges to remove from training, such as 20:29,50:59."""
+    teacher: NameOrPath | None = None
+    """A finished run whose predictions label the unlabeled images (self-training)."""
+    coverage: float = Field(0.9, gt=0, lt=1)
+    """The share of true values that the prediction intervals hold."""
+
+    def head_options(self) -> dict[str, Any]:
+        """The options that were given for the head, under the head's own names."""
+        options = {
+            "distance": self.distance or ("circular" if self.period else None),
+            "period": self.period,
+            "softness": self.softness,
+            "decoding": self.decoding,
+            "split": self.hierarchy,
+            "sizes": self.sizes,
+            "combine": self.combine,
+            "distill": self.distill,
+            "shared": None if self.k_rank is None else not self.k_rank,
+        }
+        return {name: value for name, value in options.items() if value is not None}

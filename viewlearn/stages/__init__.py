@@ -1,0 +1,1 @@
+"""One file per verb, and what several verbs share: `inputs`, `start` and `assessment`."""

@@ -1,0 +1,39 @@
+"""`viewlearn embed`."""
+
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from viewlearn.files import atomically, free_file
+from viewlearn.models.model import problems_of
+from viewlearn.models.saving import load
+from viewlearn.runs import Result
+from viewlearn.settings import EmbedSettings
+
+
+def embed(run: str | Path | None = None, images: str | Path | None = None, **options: Any) -> Result:
+    """Write an .npz file with `paths` (N,) and `features` (N, width). For an array, use `load(run).embed(images)`."""
+    settings = EmbedSettings.resolve(run=run, images=images, **options)
+    out = free_file(settings.out or Path("features.npz").absolute(), settings.overwrite)
+    model, names, unreadable = load(settings.run), [], []
+    # The features wait on disk, so that memory does not grow with their number.
+    with atomically(out) as draft, tempfile.TemporaryFile(dir=draft.parent) as waiting:
+        for batch, features in model.read(settings.images):
+            waiting.write(features.tobytes())
+            names += batch.names
+            unreadable += problems_of(batch)
+        waiting.seek(0)
+        with zipfile.ZipFile(draft, "w") as archive:
+            with archive.open("paths.npy", "w", force_zip64=True) as member:
+                np.save(member, np.array(names))
+            with archive.open("features.npy", "w", force_zip64=True) as member:
+                header = {"descr": "<f4", "fortran_order": False, "shape": (len(names), model.encoder.width)}
+                np.lib.format.write_array_header_1_0(member, header)
+                shutil.copyfileobj(waiting, member)
+    return Result(
+        out, {"images": len(names), "width": model.encoder.width, "problems": unreadable}, settings.run
+    )

@@ -1,0 +1,135 @@
+"""`viewlearn finetune`: train an encoder and a head on the labels."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import ordinal
+from viewlearn import hardware
+from viewlearn.console import say
+from viewlearn.data import Dataset
+from viewlearn.errors import InputError
+from viewlearn.models.card import ModelCard
+from viewlearn.models.heads import head_for
+from viewlearn.models.model import Model
+from viewlearn.models.saving import load
+from viewlearn.report import learning
+from viewlearn.report.page import render
+from viewlearn.runs import Result, Run
+from viewlearn.settings import FinetuneSettings
+from viewlearn.stages.assessment import assess
+from viewlearn.stages.start import Start
+from viewlearn.training.feed import Feed, Store
+from viewlearn.training.journal import History
+from viewlearn.training.supervised import Labels, Supervised
+from viewlearn.training.trainer import train
+from viewlearn.training.trials import CHANGES, Trials
+from viewlearn.views.augment import Augment
+
+REGULARIZERS = {"none": lambda: None, "ranksim": ordinal.RankSim, "rnc": ordinal.RankNContrast}
+BATCH_SIZE = 64
+DEFAULT_STEPS = 800
+LABELED_SHARE = 0.25  # Of each batch, in self-training
+
+
+@torch.random.fork_rng(devices=[])
+def finetune(data: str | Path | None = None, **options: Any) -> Result:
+    """Train a model on labeled images. The options are those of `FinetuneSettings`."""
+    settings = FinetuneSettings.resolve(data=data, **options)
+    start = Start.of(settings)
+    dataset = _without_gaps(start.open(settings), settings.gaps)
+    head = head_for(dataset, settings.head, options=settings.head_options(), bins=settings.bins)
+    rows = dataset.rows("train", labeled=True)
+    settings = _with_defaults(settings.but(head=head.name, **start.resolved(dataset)), start, len(rows))
+    encoder = start.encoder(dataset, settings.seed)
+    card = ModelCard(reading=dataset.reading, encoder=encoder.card, head=head)
+    model = start.model(card, encoder, dataset.hashes[rows])
+    objective = _objective(settings, model)
+    feeds, targets = _feeds(settings, dataset, model)
+    run = Run(settings, settings.out, dataset.fingerprint)
+    if settings.devices > 1 == hardware.world_size():
+        return run.in_processes(settings.devices)
+
+    labels = Labels(targets, dataset.rows("val", labeled=True), head.target.ordered, settings.period)
+    given = {name: getattr(settings, name) for name in CHANGES if getattr(settings, name) is not None}
+    trials = Trials(Augment(encoder.card.image_size, **given), {n: "off" for n in CHANGES if n not in given})
+    history: History = []
+    for number, stage in enumerate(objective.head.stages):
+        objective.head.begin(number)
+        loop = Supervised(settings, feeds, encoder, objective, labels, trials)
+        history = train(loop, stage.name if number else "finetune", run, history)
+    if not run.writes:
+        return Result(run.path, {})
+
+    augmentation = {name: getattr(trials.augment, name) for name in CHANGES}
+    model.card = card.model_copy(update={"mirror": augmentation["flip"]})
+    assessment = assess(model, dataset, settings.coverage)
+    sections = [*assessment.sections, learning.history(history), learning.augmentation(trials.augment)]
+    report = render(
+        f"Predicting {head.target.name}", sections, settings, dataset.notes, assessment.metrics["warnings"]
+    )
+    return run.finish(assessment.metrics | {"augmentation": augmentation}, report, model)
+
+
+def _with_defaults(settings: FinetuneSettings, start: Start, labels: int) -> FinetuneSettings:
+    epochs = min(max(math.ceil(DEFAULT_STEPS / math.ceil(labels / BATCH_SIZE)), 20), 100)
+    return settings.filled(
+        epochs=None if settings.steps else 10 if settings.teacher else epochs,
+        batch_size=BATCH_SIZE,
+        learning_rate=3e-3 if start.architecture == "small" else _timm_rate(start),
+    )
+
+
+def _timm_rate(start: Start) -> float:
+    """Networks without batch norm, such as transformers, forget their weights at a ResNet's rate."""
+    sturdy = any(
+        family in start.architecture for family in ("resn", "regnet", "efficientnet", "mobilenet", "densenet")
+    )
+    return 1e-3 if sturdy or not (start.public or start.earlier) else 1e-4
+
+
+def _without_gaps(dataset: Dataset, gaps: tuple[str, ...]) -> Dataset:
+    splits = dataset.splits.astype("U8")
+    for gap in gaps:
+        low, high = map(float, gap.split(":"))
+        splits[(splits == "train") & (dataset.targets >= low) & (dataset.targets <= high)] = "excluded"
+    return replace(dataset, splits=splits)
+
+
+def _objective(settings: FinetuneSettings, model: Model) -> ordinal.Objective:
+    assert model.head is not None and model.card.head is not None
+    if not model.card.head.target.ordered and (
+        settings.regularizer != "none" or settings.lds or settings.fds
+    ):
+        raise InputError("--regularizer, --lds and --fds need an ordered target: give --levels, lowest first")
+    regularizer = REGULARIZERS[settings.regularizer]()
+    try:
+        return ordinal.Objective(
+            model.head, regularizer, settings.reweight, settings.lds, settings.fds, settings.strength
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def _feeds(settings: FinetuneSettings, dataset: Dataset, student: Model) -> tuple[list[Feed], np.ndarray]:
+    """The batches and every row's target. With a teacher, most of a batch is images that it labeled."""
+    assert settings.batch_size
+    store, labeled = Store(dataset.pixels), dataset.rows("train", labeled=True)
+    if settings.teacher is None:
+        return [Feed(store, labeled, settings.batch_size, settings.seed)], dataset.targets
+    teacher, unlabeled = load(settings.teacher), np.setdiff1d(dataset.rows("train"), labeled)
+    if teacher.card.head is None or teacher.card.head.target != dataset.target:
+        raise InputError(f"--teacher {settings.teacher} does not predict this data's target")
+    if len(unlabeled) < 2:
+        raise InputError("--teacher needs unlabeled images: give --unlabeled")
+    say(f"The teacher labels {len(unlabeled):,} images.")
+    targets = dataset.targets.copy()
+    targets[unlabeled] = teacher.answer(teacher.features(dataset.pixels, unlabeled)).values
+    student.seen = np.unique(np.concatenate([student.seen, teacher.seen, dataset.hashes[unlabeled]]))
+    own = max(round(settings.batch_size * LABELED_SHARE), 2 * hardware.world_size())
+    taught = Feed(store, unlabeled, settings.batch_size - own, settings.seed + 1)
+    return [taught, Feed(store, labeled, own, settings.seed)], targets

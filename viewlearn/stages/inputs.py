@@ -1,0 +1,33 @@
+"""Opens a stage's DATA, at the size that its encoder needs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from viewlearn.console import say
+from viewlearn.data import Dataset, load_dataset
+from viewlearn.data.moving_mnist import still_frames
+from viewlearn.settings import DataSettings
+
+MOVING_MNIST = "moving-mnist"
+
+
+def data_options(settings: DataSettings) -> dict[str, Any]:
+    return {
+        name: getattr(settings, name) for name in ("target", "group", "levels", "unlabeled", "split_seed")
+    }
+
+
+def open_data(
+    settings: DataSettings, size: int | Callable[[int], int], white: float | None = None
+) -> Dataset:
+    if settings.data == MOVING_MNIST:
+        dataset = still_frames(settings)
+    else:
+        dataset = load_dataset(settings.data, size=size, white=white, **data_options(settings))
+    say(*dataset.notes)
+    return dataset
+
+
+def stored_side(typical: int, image_size: int) -> int:
+    """Somewhat above the encoder's size, so that crops keep detail, and never above the files' own."""
+    return min(typical, max(image_size * 8 // 7, min(2 * image_size, 128)))

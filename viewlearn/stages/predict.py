@@ -1,0 +1,31 @@
+"""`viewlearn predict`."""
+
+from pathlib import Path
+from typing import Any
+
+from viewlearn.data import write_table
+from viewlearn.files import free_file
+from viewlearn.models.saving import load
+from viewlearn.runs import Result
+from viewlearn.settings import PredictSettings
+
+
+def predict(run: str | Path | None = None, images: str | Path | None = None, **options: Any) -> Result:
+    """Write predictions to a CSV file. For a DataFrame, use `load(run).predict(images)`."""
+    settings = PredictSettings.resolve(run=run, images=images, **options)
+    out = free_file(settings.out or Path("predictions.csv").absolute(), settings.overwrite)
+    predictions = load(settings.run).predict(settings.images, settings.probabilities)
+    unreadable = predictions.attrs.pop("unreadable")
+    write_table(predictions, out)
+    warnings = []
+    if unfamiliar := int(predictions["unfamiliar"].eq(True).sum()):
+        warnings.append(
+            f"{unfamiliar:,} images are unlike any seen in training: their intervals promise nothing."
+        )
+    metrics = {
+        "images": len(predictions),
+        "unfamiliar": unfamiliar,
+        "warnings": warnings,
+        "problems": unreadable,
+    }
+    return Result(out, metrics, settings.run)

@@ -1,0 +1,148 @@
+"""`viewlearn pretrain`: train an encoder to match two views of each image."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import torch
+
+from viewlearn import hardware
+from viewlearn.console import say
+from viewlearn.data import Dataset
+from viewlearn.data.moving_mnist import open_worlds
+from viewlearn.errors import InputError
+from viewlearn.models.card import ColorCard, ModelCard
+from viewlearn.models.clips import ClipAndImage
+from viewlearn.models.model import Model
+from viewlearn.models.saving import load
+from viewlearn.report import learning
+from viewlearn.report.page import render
+from viewlearn.runs import Result, Run
+from viewlearn.settings import PretrainSettings
+from viewlearn.settings.shared import Space
+from viewlearn.settings.stages import VIEW_NAMES
+from viewlearn.stages.inputs import MOVING_MNIST
+from viewlearn.stages.start import Start, held_out, require_color
+from viewlearn.training.contrastive import Contrastive, MoCo
+from viewlearn.training.critic import Critic, shared_information
+from viewlearn.training.feed import Feed, Store
+from viewlearn.training.trainer import train
+from viewlearn.views.augment import Augment
+from viewlearn.views.clips import ClipAndFrame
+from viewlearn.views.pairs import TwoCrops, TwoPatches, ViewMaker
+
+COLLAPSED = 0.05
+
+
+@torch.random.fork_rng(devices=[])
+def pretrain(data: str | Path | None = None, **options: Any) -> Result:
+    """Pretrain an encoder without labels. The options are those of `PretrainSettings`."""
+    settings = PretrainSettings.resolve(data=data, **options)
+    start, learned = Start.of(settings), _learned_views(settings)
+    dataset = start.open(settings)
+    settings = _with_defaults(settings.but(**start.resolved(dataset)), start, dataset)
+    assert settings.batch_size and settings.temperature
+    encoder = start.encoder(dataset, settings.seed, _color(settings, start, learned, dataset))
+    if learned:
+        encoder.color.load_state_dict(learned.encoder.color.state_dict())
+    views, unseen_views = _view_makers(settings)
+    critic = Critic(ClipAndImage(encoder) if settings.views == "clips" else encoder)
+    store, (rows, unseen) = Store(dataset.pixels), held_out(dataset)
+    feed = Feed(store, rows, settings.batch_size, settings.seed)
+    run = Run(settings, settings.out, dataset.fingerprint)
+    if settings.devices > 1 == hardware.world_size():
+        return run.in_processes(settings.devices)
+
+    history = train((MoCo if settings.moco else Contrastive)(settings, feed, critic, views), "pretrain", run)
+    if not run.writes:
+        return Result(run.path, {})
+    estimate = shared_information(critic, unseen_views, store, unseen, settings.temperature)
+    warnings = []
+    if estimate.get("spread", 1) < COLLAPSED or estimate.get("i_nce", 1) < 0.01:
+        warnings.append("The features have collapsed or learned nothing: they do not tell images apart.")
+    say(*warnings)
+    model = start.model(
+        ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows]
+    )
+    model.seen = np.union1d(model.seen, learned.seen) if learned else model.seen
+    sections = [learning.information({"pretrained": estimate}), learning.view_pairs(views, store[rows[:8]])]
+    if encoder.card.color:
+        sections.append(learning.color_views(dataset, {str(encoder.card.color): encoder.color}))
+    report = render("Pretraining", [*sections, learning.history(history)], settings, dataset.notes, warnings)
+    return run.finish(estimate | {"loss": history[-1]["loss"], "warnings": warnings}, report, model)
+
+
+def _learned_views(settings: PretrainSettings) -> Model | None:
+    if settings.views is None or settings.views in VIEW_NAMES:
+        return None
+    if not Path(settings.views).exists():
+        raise InputError(
+            f"--views is {settings.views!r}: give a `views` run, or one of {', '.join(VIEW_NAMES)}"
+        )
+    learned = load(settings.views)
+    if learned.card.encoder.color is None:
+        raise InputError(f"--views {settings.views} holds no color space: it must be a `views` run")
+    return learned
+
+
+def _with_defaults(settings: PretrainSettings, start: Start, dataset: Dataset) -> PretrainSettings:
+    if start.earlier:
+        color = start.earlier.card.encoder.color
+        settings = settings.filled(views=color.space if color else "simclr")
+    elif settings.data == MOVING_MNIST:
+        settings = settings.filled(views="clips")
+    settings = settings.filled(views="simclr" if dataset.gray or start.public else "ydbdr")
+    infomin, simclr = settings.views == "infomin", settings.views == "simclr"
+    return settings.filled(
+        epochs=None if settings.steps else 20,
+        batch_size=256,
+        learning_rate=1e-3 if start.public else 4e-3,
+        temperature=0.15 if infomin else 0.1,
+        jitter=1.0 if infomin else 0.5 if simclr else 0.0,
+        blur=0.5 if infomin or (simclr and (settings.image_size or 0) >= 96) else 0.0,
+    )
+
+
+def _color(
+    settings: PretrainSettings, start: Start, learned: Model | None, dataset: Dataset
+) -> ColorCard | None:
+    """The color transform that the views ask for, if they split channels."""
+    if learned:
+        color = learned.card.encoder.color
+    elif settings.views in get_args(Space):
+        color = ColorCard.model_validate({"space": settings.views, "whiten": settings.whiten})
+    else:
+        return None
+    require_color(dataset, f"--views {settings.views}")
+    if start.earlier:
+        own = start.earlier.card.encoder.color
+        if learned or own is None or own.space != settings.views:
+            raise InputError(
+                f"--init {settings.init} brings its own views ({own or 'simclr'}): leave out --views"
+            )
+    return color
+
+
+def _view_makers(settings: PretrainSettings) -> tuple[ViewMaker, ViewMaker]:
+    """The views of training images, and of held-out ones."""
+    size = settings.image_size
+    assert size and settings.jitter is not None and settings.blur is not None
+    maker: ViewMaker
+    if settings.views == "clips":
+        if settings.data != MOVING_MNIST:
+            raise InputError(f"--views clips needs the data {MOVING_MNIST}")
+        worlds = open_worlds(settings)[0]
+        training, unseen = (
+            ClipAndFrame(worlds[split].to(hardware.device()), settings.shared, settings.frames, size)
+            for split in ("train", "val")
+        )
+        return training, unseen
+    if settings.views == "patches":
+        maker = TwoPatches(size, settings.patch, settings.offset)
+    else:
+        gray = 0.2 if settings.views in ("simclr", "infomin") and settings.jitter else 0.0
+        strong = settings.views == "infomin"
+        maker = TwoCrops(
+            Augment(size, settings.crop_area, settings.flip, settings.jitter, settings.blur, strong, gray)
+        )
+    return maker, maker

@@ -1,0 +1,56 @@
+"""What the command prints when a verb is done."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from viewlearn.report.page import number
+from viewlearn.report.tables import comparison_table, figure, main_figure, score_table
+from viewlearn.runs import Result
+
+
+def print_summary(verb: str, result: Result) -> None:
+    metrics, console = result.metrics, Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 200
+    if not metrics:  # One of several processes
+        return
+    for split in [split for split in ("val", "test") if split in metrics][-1:]:
+        rows = (
+            comparison_table(metrics["comparison"])
+            if "comparison" in metrics
+            else score_table(metrics[split])
+        )
+        console.print(f"\nOn {metrics.get('split', split)} images:", _table(rows))
+        if neighbors := metrics.get("neighbors", {}).get(split, {}).get("all"):
+            console.print(
+                f"Nearest neighbors: {main_figure(neighbors)} {figure(neighbors, main_figure(neighbors))}"
+            )
+    if "table" in metrics:
+        console.print(_table(metrics["table"]))
+    for moment, estimate in {
+        "": metrics,
+        " before": metrics.get("before"),
+        " after": metrics.get("after"),
+    }.items():
+        if estimate and "i_nce" in estimate:
+            console.print(f"I_NCE{moment}: {number(estimate['i_nce'])} nats (K = {estimate['candidates']})")
+    if verb == "check":
+        console.print(
+            "Training would stop at these problems:" if metrics["problems"] else "No problems found."
+        )
+    elif result.path.is_dir():
+        console.print(f"Report: {result.path / 'report.html'}")
+    else:
+        console.print(*metrics.get("warnings", ()), f"Wrote {result.path}", sep="\n")
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for place, header in enumerate(rows[0]):
+        table.add_column(header, justify="right" if place else "left", overflow="fold")
+    for row in rows[1:]:
+        table.add_row(*row)
+    return table

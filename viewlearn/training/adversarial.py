@@ -1,0 +1,80 @@
+"""InfoMin's view learning: critics find what two views share, and a flow learns to take it away."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import ordinal
+from viewlearn.models.encoders import SplitEncoder
+from viewlearn.settings import ViewsSettings
+from viewlearn.training.critic import Critic, info_nce
+from viewlearn.training.feed import Feed, to_device
+from viewlearn.training.loop import Loop, gathered
+from viewlearn.views.pairs import Pair, ViewMaker
+
+BETAS = (0.5, 0.999)
+
+
+class Adversarial(Loop):
+    """min over the flow and the label heads, max over the critics: I_NCE(v₁; v₂) + L(v₁, y) + L(v₂, y).
+
+    One backward pass serves both players: InfoNCE's gradient changes sign between the towers and the flow.
+    For the supervised objective it stops there, and the critics only watch.
+    """
+
+    def __init__(
+        self,
+        settings: ViewsSettings,
+        feed: Feed,
+        encoder: SplitEncoder,
+        views: ViewMaker,
+        labeled: Feed | None = None,
+        targets: np.ndarray | None = None,
+        objectives: tuple[ordinal.Objective, ...] = (),
+    ) -> None:
+        super().__init__(settings, feed)
+        self.critic, self.views = Critic(encoder), views
+        self.labeled, self.targets, self.objectives = labeled, targets, nn.ModuleList(objectives)
+        self.reversal = 0.0 if settings.objective == "supervised" else -1.0
+        self.temperature, self.flow_rate = settings.temperature, settings.flow_rate
+        encoder.color.learn()
+
+    def embed(self, pixels: Tensor, gradient_to_flow: float) -> Pair:
+        """Both towers' features, of two crops."""
+        encoder = self.critic.encoder
+        channels = encoder.color(torch.cat(self.views(pixels)))
+        return encoder.encode(*_ScaledGradient.apply(channels, gradient_to_flow).chunk(2))
+
+    def figures(self, step: int) -> dict[str, Tensor]:
+        embeddings = self.critic.project(*self.embed(self.feed(step)[0], self.reversal))
+        contrast = info_nce(gathered(embeddings[0]), gathered(embeddings[1]), self.temperature)
+        figures = {"loss": contrast, "i_nce": math.log(self.feed.batch_size) - contrast.detach()}
+        if self.labeled is None or self.targets is None:
+            return figures
+        pixels, rows = self.labeled(step)
+        targets = to_device(self.targets[rows].astype("f4"))
+        first, second = (
+            objective(gathered(features), targets)
+            for objective, features in zip(self.objectives, self.embed(pixels, 1.0), strict=True)
+        )
+        return figures | {"loss": contrast + first + second, "label_loss": (first + second).detach() / 2}
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        flow = list(self.critic.encoder.color.parameters())
+        others = self.groups_of(p for p in self.parameters() if not any(p is q for q in flow))
+        groups = [*others, {"params": flow, "peak": self.flow_rate, "weight_decay": 0.0}]
+        return [group | {"betas": BETAS} for group in groups]
+
+
+class _ScaledGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, factor: float) -> Tensor:
+        ctx.factor = factor
+        return values.view_as(values)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return gradient * ctx.factor, None

@@ -1,0 +1,98 @@
+"""The record of a loop: its progress bar, its history and its checkpoint."""
+
+import io
+import math
+import pickle
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pytorch_lightning as pl
+import torch
+from rich.progress import Progress
+from torch import Tensor
+
+from viewlearn.data import write_table
+from viewlearn.errors import InputError, TrainingError
+from viewlearn.files import atomically
+from viewlearn.runs import Run
+from viewlearn.training.loop import Loop
+
+STEPS_BETWEEN_LOOKS = 25  # Reading a loss makes a GPU wait.
+History = list[dict[str, Any]]
+
+
+class Journal(pl.Callback):
+    """Closes each epoch: review, then history, then checkpoint. Without a run, it keeps nothing on disk."""
+
+    def __init__(self, loop: Loop, stage: str, run: Run | None, history: History, bar: Progress) -> None:
+        self.loop, self.stage, self.run, self.history, self.bar = loop, stage, run, history, bar
+        self.checkpoint = run.path / "checkpoints" / f"{stage}.pt" if run else None
+        self.done = 0
+        self.optimizer_state: dict[str, Any] | None = None
+        self.sums: Tensor | float = 0.0
+        if self.checkpoint and self.checkpoint.exists():
+            self._restore(self.checkpoint)
+        self.task = bar.add_task(stage, total=loop.steps, completed=self.done, figures="")
+
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        if self.optimizer_state:
+            trainer.optimizers[0].load_state_dict(self.optimizer_state)
+
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, batch: int, batch_idx: int
+    ) -> None:
+        self.sums = self.sums + torch.stack([figure.detach().float() for figure in outputs.values()])
+        epoch, position = divmod(batch, self.loop.feed.steps_per_epoch)
+        self.done = batch + 1
+        closes = position + 1 == self.loop.feed.steps_per_epoch or self.done == self.loop.steps
+        self.bar.update(self.task, completed=self.done)
+        if closes or self.done % STEPS_BETWEEN_LOOKS == 0:
+            means = dict(zip(outputs, (torch.as_tensor(self.sums) / (position + 1)).tolist(), strict=True))
+            self._require_finite(math.isfinite(means["loss"]))
+            self.bar.update(self.task, figures=f"loss {means['loss']:.3f}")
+            if closes:
+                self._close({"stage": self.stage, "epoch": epoch + 1, "step": self.done} | means, trainer)
+
+    def _close(self, row: dict[str, Any], trainer: pl.Trainer) -> None:
+        self.sums = 0.0
+        self._require_finite(all(parameter.isfinite().all() for parameter in self.loop.parameters()))
+        self.history.append(row | self.loop.review(self.done - 1))
+        if not (self.run and self.run.writes and self.checkpoint):
+            return
+        write_table(pd.DataFrame(self.history), self.run.path / "history.csv")
+        state = {
+            "data": self.run.fingerprint,
+            "done": self.done,
+            "history": self.history,
+            "weights": self.loop.state_dict(),
+            "optimizer": trainer.optimizers[0].state_dict(),
+        }
+        # Through memory, so that a full disk is a plain OSError.
+        torch.save(state, content := io.BytesIO())
+        with atomically(self.checkpoint) as draft:
+            draft.write_bytes(content.getbuffer())
+        for logger in trainer.loggers:
+            figures = {
+                f"{self.stage}/{name}": v for name, v in self.history[-1].items() if isinstance(v, float)
+            }
+            logger.log_metrics(figures, self.done)
+
+    def _restore(self, checkpoint: Path) -> None:
+        try:
+            state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+            raise InputError(f"{checkpoint} is damaged: delete it to start this stage again") from error
+        if self.run and state["data"] != self.run.fingerprint:
+            raise InputError(
+                f"the data has changed since {self.run.path} began: restore it, or start a new run"
+            )
+        self.loop.load_state_dict(state["weights"])
+        self.done, self.optimizer_state, self.history[:] = state["done"], state["optimizer"], state["history"]
+
+    def _require_finite(self, finite: bool) -> None:
+        if not finite:
+            raise TrainingError(
+                f"{self.stage} diverged by step {self.done}: the loss or a weight is not finite. "
+                "The last good checkpoint is kept. Try a lower --learning-rate"
+            )

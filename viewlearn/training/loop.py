@@ -1,0 +1,73 @@
+"""What the three loops share: the optimizer, its schedule, and randomness by step."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from lightly.utils import dist
+from torch import Tensor, nn
+
+from viewlearn import hardware
+from viewlearn.settings import TrainingSettings
+from viewlearn.training.feed import Feed
+
+WARM_UP = 0.05
+
+
+class Loop(pl.LightningModule):
+    """Lightning hands over only the step's number: the batch, the draws and the rate all follow from it.
+
+    A subclass writes `embed`, the part that is worth compiling, and `figures`.
+    """
+
+    def __init__(self, settings: TrainingSettings, feed: Feed, share: float = 1.0) -> None:
+        super().__init__()
+        self.settings, self.feed = settings, feed
+        self.steps = math.ceil(share * (settings.steps or (settings.epochs or 1) * feed.steps_per_epoch))
+
+    def embed(self, *inputs: Any) -> Any:
+        raise NotImplementedError
+
+    def figures(self, step: int) -> dict[str, Tensor]:
+        """Scalars for the history, of which "loss" is minimized."""
+        raise NotImplementedError
+
+    def review(self, step: int) -> dict[str, float]:
+        """Figures on validation images, at the end of the epoch whose last step this is."""
+        return {}
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return self.groups_of(self.parameters())
+
+    def groups_of(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
+        """Biases and norms are not decayed."""
+        trained = [parameter for parameter in parameters if parameter.requires_grad]
+        return [
+            {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.settings.weight_decay},
+            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        peak = self.settings.learning_rate
+        groups = [{"peak": peak} | group for group in self.parameter_groups() if group["params"]]
+        return torch.optim.AdamW(groups, fused=True)
+
+    def training_step(self, step: int) -> dict[str, Tensor]:
+        self.reseed(step)
+        rise = min((step + 1) / (WARM_UP * self.steps), 1)
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = group["peak"] * rise * (1 + math.cos(math.pi * step / self.steps)) / 2
+        torch.compiler.cudagraph_mark_step_begin()
+        return self.figures(step)
+
+    def reseed(self, step: int) -> None:
+        entropy = [self.settings.seed, step, hardware.rank()]
+        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+
+
+def gathered(tensor: Tensor) -> Tensor:
+    """The rows of all processes, in order, with gradients flowing back to each."""
+    return torch.cat(dist.gather(tensor.contiguous())) if dist.world_size() > 1 else tensor

@@ -1,0 +1,45 @@
+"""View makers: each turns a batch into a pair of RGB views, on the device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from viewlearn.views.augment import Augment
+from viewlearn.views.resample import planes, resample, window
+
+Pair = tuple[Tensor, Tensor]
+ViewMaker = Callable[[Tensor], Pair]
+
+
+@dataclass(frozen=True)
+class TwoCrops:
+    """Two independent augmentations of each image."""
+
+    augment: Augment
+
+    def __call__(self, pixels: Tensor) -> Pair:
+        images = planes(pixels)
+        return self.augment.of_planes(images), self.augment.of_planes(images)
+
+
+@dataclass(frozen=True)
+class TwoPatches:
+    """Two squares of one image, `offset` apart along both axes. Lengths are shares of the image's side."""
+
+    size: int
+    side: float
+    offset: float
+
+    def __call__(self, pixels: Tensor) -> Pair:
+        images = planes(pixels)
+        corner = torch.rand(2, len(images), device=images.device) * (1 - self.side - self.offset)
+        # The pair lies on either diagonal, in either order.
+        shift = torch.randint_like(corner, 2) * self.offset
+        return self._patch(images, corner + shift), self._patch(images, corner + self.offset - shift)
+
+    def _patch(self, images: Tensor, corner: Tensor) -> Tensor:
+        side = torch.full_like(corner[0], self.side)
+        rows, columns = (window(start, side, images.shape[-1], self.size) for start in corner)
+        return resample(images, rows, columns)
