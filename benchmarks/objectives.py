@@ -80,9 +80,7 @@ def compare_ranksim() -> None:
         targets = torch.rand(batch, device=DEVICE)
         losses = ordinal.RankSim(), ranksim_by_rows
         torch.testing.assert_close(*(loss(features, targets) for loss in losses), rtol=1e-3, atol=0)
-        ours, rows = seconds(
-            *(partial(backward, loss, features, targets) for loss in losses), repeats=repeats
-        )
+        ours, rows = seconds(*(partial(backward, loss, features, targets) for loss in losses), repeats=repeats)
         print(f"  {batch:5}   {1000 * ours:11.2f}   {1000 * rows:14.2f}   {rows / ours:7.1f}×")
 
 
@@ -107,8 +105,7 @@ def objectives(scale: ordinal.Scale) -> dict[str, ordinal.Objective]:
     }
     alone = {head.__name__: ordinal.Objective(head(WIDTH, scale)) for head in HEADS}
     return alone | {
-        f"SORD + {name}": ordinal.Objective(ordinal.SORD(WIDTH, scale), **extra)
-        for name, extra in options.items()
+        f"SORD + {name}": ordinal.Objective(ordinal.SORD(WIDTH, scale), **extra) for name, extra in options.items()
     }
 
 

@@ -55,9 +55,7 @@ class FDS(nn.Module):
         # A step that overflowed under loss scaling is skipped by the optimizer, and must be here too.
         finite = features.isfinite().all(1)
         features = features.masked_fill(~finite.unsqueeze(1), 0)
-        members = (
-            (torch.arange(len(self.counts), device=index.device).unsqueeze(1) == index) & finite
-        ).float()
+        members = ((torch.arange(len(self.counts), device=index.device).unsqueeze(1) == index) & finite).float()
         self.counts.mul_(decay).add_(members.sum(1, keepdim=True))
         self.sums.addmm_(members, features, beta=decay)
         self.squares.addmm_(members, features.square(), beta=decay)

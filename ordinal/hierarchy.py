@@ -25,9 +25,7 @@ def _halvings(mass: Floats) -> list[list[int]]:
     levels: list[list[int]] = []
     cuts: list[int] = []
     while 2 ** (len(levels) + 1) < len(mass):
-        classes = [
-            start + np.flatnonzero(mass[start:stop]) for start, stop in pairwise([0, *cuts, len(mass)])
-        ]
+        classes = [start + np.flatnonzero(mass[start:stop]) for start, stop in pairwise([0, *cuts, len(mass)])]
         new = [int(bins[1 + _nearest_share(mass[bins], 0.5)]) for bins in classes if len(bins) > 1]
         if not new:
             break

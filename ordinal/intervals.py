@@ -155,9 +155,7 @@ class Intervals:
         return grades.take(below, mode="clip"), grades.take(above, mode="clip")
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {
-            name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()
-        }
+        plain = {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
         return plain | {"scale": self.scale.to_dict()}
 
     @classmethod

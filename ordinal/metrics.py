@@ -38,9 +38,7 @@ def score(
     for name, mask in _groups(targets, scale).items():
         result[name] = {"count": int(mask.sum())}
         if mask.any():
-            result[name] |= _summary(
-                _Sample(predictions[mask], targets[mask], scale, period), bootstrap, seed
-            )
+            result[name] |= _summary(_Sample(predictions[mask], targets[mask], scale, period), bootstrap, seed)
     return result
 
 

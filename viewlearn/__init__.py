@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from viewlearn.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
-    from viewlearn.fitting.demo import demo
+    from viewlearn.fitting.demo import demo, demo_data
     from viewlearn.fitting.fit import fit
     from viewlearn.models.saving import load
     from viewlearn.resuming import resume
@@ -26,6 +26,7 @@ __all__ = [
     "TrainingError",
     "check",
     "demo",
+    "demo_data",
     "embed",
     "evaluate",
     "export",
@@ -42,6 +43,7 @@ __all__ = [
 
 _HOMES = {
     "demo": "fitting.demo",
+    "demo_data": "fitting.demo",
     "fit": "fitting.fit",
     "learn_views": "stages.views",
     "load": "models.saving",

@@ -56,14 +56,10 @@ def _parser() -> argparse.ArgumentParser:
         command = verbs.add_parser(verb.verb, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False)
         for name in verb.positional:
             command.add_argument(name, nargs="?", metavar=name.upper(), help=_help(verb, name))
-        command.add_argument(
-            "--config", metavar="FILE", help="A YAML file of these settings. Flags win over it."
-        )
+        command.add_argument("--config", metavar="FILE", help="A YAML file of these settings. Flags win over it.")
         for name, field in verb.model_fields.items():
             if name not in verb.positional:
-                command.add_argument(
-                    "--" + name.replace("_", "-"), help=_help(verb, name), **_form(field.annotation)
-                )
+                command.add_argument("--" + name.replace("_", "-"), help=_help(verb, name), **_form(field.annotation))
     return parser
 
 

@@ -6,9 +6,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 # Among several processes, the first one speaks.
-console = Console(
-    stderr=True, markup=False, emoji=False, highlight=False, quiet=os.environ.get("RANK", "0") != "0"
-)
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, quiet=os.environ.get("RANK", "0") != "0")
 
 
 def say(*lines: str) -> None:

@@ -63,11 +63,11 @@ class Run:
         if out is None and hardware.world_size() > 1:
             raise InputError("under torchrun, give --out, so that all processes agree on the folder")
         self.path = out or new_folder(settings.verb)
-        self.fingerprint = fingerprint
         self.started = time.monotonic()
         self.writes = hardware.rank() == 0
         if self.writes:
             self._claim(settings)
+            self._require_same_data(fingerprint)
 
     def _claim(self, settings: Settings) -> None:
         refuse_finished(self.path)
@@ -82,6 +82,13 @@ class Run:
             raise InputError(f"{self.path} exists and is not empty: choose another --out")
         else:
             write_text(config, recipe)
+
+    def _require_same_data(self, fingerprint: str) -> None:
+        record = self.path / "checkpoints" / "data.txt"
+        if fingerprint and not record.exists():
+            write_text(record, fingerprint)
+        elif fingerprint and record.read_text() != fingerprint:
+            raise InputError(f"the data has changed since {self.path} began: restore it, or start a new run")
 
     def in_processes(self, count: int) -> Result:
         """Hand the run to one process per device. Unlike Lightning's launcher, this reruns no user's script."""

@@ -18,16 +18,10 @@ def print_summary(verb: str, result: Result) -> None:
     if not metrics:  # One of several processes
         return
     for split in [split for split in ("val", "test") if split in metrics][-1:]:
-        rows = (
-            comparison_table(metrics["comparison"])
-            if "comparison" in metrics
-            else score_table(metrics[split])
-        )
+        rows = comparison_table(metrics["comparison"]) if "comparison" in metrics else score_table(metrics[split])
         console.print(f"\nOn {metrics.get('split', split)} images:", _table(rows))
         if neighbors := metrics.get("neighbors", {}).get(split, {}).get("all"):
-            console.print(
-                f"Nearest neighbors: {main_figure(neighbors)} {figure(neighbors, main_figure(neighbors))}"
-            )
+            console.print(f"Nearest neighbors: {main_figure(neighbors)} {figure(neighbors, main_figure(neighbors))}")
     if "table" in metrics:
         console.print(_table(metrics["table"]))
     for moment, estimate in {
@@ -38,9 +32,7 @@ def print_summary(verb: str, result: Result) -> None:
         if estimate and "i_nce" in estimate:
             console.print(f"I_NCE{moment}: {number(estimate['i_nce'])} nats (K = {estimate['candidates']})")
     if verb == "check":
-        console.print(
-            "Training would stop at these problems:" if metrics["problems"] else "No problems found."
-        )
+        console.print("Training would stop at these problems:" if metrics["problems"] else "No problems found.")
     elif result.path.is_dir():
         console.print(f"Report: {result.path / 'report.html'}")
     else:

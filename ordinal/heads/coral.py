@@ -25,9 +25,7 @@ class CORAL(Head):
 
     initial_cuts: Tensor
 
-    def __init__(
-        self, width: int, targets: Numbers | Scale, *, shared: bool = True, decoding: str = "median"
-    ) -> None:
+    def __init__(self, width: int, targets: Numbers | Scale, *, shared: bool = True, decoding: str = "median") -> None:
         super().__init__(width, targets, decoding=decoding)
         cuts = -training_survival(self.scale).logit().float()
         self.register_buffer("initial_cuts", cuts)

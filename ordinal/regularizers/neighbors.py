@@ -8,9 +8,7 @@ from ordinal.circle import wrapped
 from ordinal.regularizers.sorting import argsort_rows
 
 
-def label_neighbors(
-    targets: Tensor, period: float | None, keep: Tensor | None = None
-) -> tuple[Tensor, Tensor, Tensor]:
+def label_neighbors(targets: Tensor, period: float | None, keep: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """Sort the batch by label distance from each sample. Samples outside the mask `keep` come last.
 
     Returns:

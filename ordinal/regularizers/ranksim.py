@@ -65,9 +65,7 @@ class RankSim(nn.Module):
         count, pairs = rows.sum(), rows.unsqueeze(1) & kept
         scores = similarities.detach().masked_fill(~kept, -torch.inf)
         places = _places(scores)
-        ranks, wanted = (
-            (p + 1).to(scores.dtype) * pairs / count for p in (places, places.clamp(first, last))
-        )
+        ranks, wanted = ((p + 1).to(scores.dtype) * pairs / count for p in (places, places.clamp(first, last)))
         loss = self._penalty(ranks.requires_grad_(similarities.requires_grad), wanted, rows)
         if not similarities.requires_grad:
             return loss

@@ -100,9 +100,7 @@ def hca_on_logits(case, **options):
     head = ordinal.HCA(13, integer_scale([9, 9, 81, 4, 4, 16, 4]), decoding="argmax", **options)
     head.parents.copy_(torch.tensor([[0, 0, 0, 1, 1, 1, 1], [2, 2, 3, 4, 4, 5, 5], list(range(6, 13))]))
     make_identity(head.teachers)
-    return head, torch.cat(
-        [torch.tensor(level) for level in [*case["coarse_logits"], case["fine_logits"]]], 1
-    )
+    return head, torch.cat([torch.tensor(level) for level in [*case["coarse_logits"], case["fine_logits"]]], 1)
 
 
 @cases("hca_heads")
@@ -130,9 +128,7 @@ def test_weights(case):
     scale = integer_scale(np.bincount(case["labels"], minlength=20))
     apart = np.abs(scale.values[:, None] - scale.values)
     window = (1 - apart / 3 if case["kernel"] == "triang" else np.exp(-apart / 2)) * (apart <= 2)
-    close(
-        bin_weights(scale, "sqrt-inverse", window if case["lds"] else None)[case["labels"]], case["weights"]
-    )
+    close(bin_weights(scale, "sqrt-inverse", window if case["lds"] else None)[case["labels"]], case["weights"])
 
 
 @cases("shot_metrics")

@@ -41,9 +41,7 @@ def test_the_log_distance_treats_half_and_double_alike():
 
 def test_a_custom_distance_is_used_as_given():
     head = ordinal.SORD(1, range(3), distance=lambda y, r: 3 * (r - y).relu())
-    assert_close(
-        head.soft_labels(torch.tensor(1.0), head.ranks.values), torch.tensor([0, 0, -3.0]).softmax(0)
-    )
+    assert_close(head.soft_labels(torch.tensor(1.0), head.ranks.values), torch.tensor([0, 0, -3.0]).softmax(0))
 
 
 @pytest.mark.parametrize(

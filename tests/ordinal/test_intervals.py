@@ -25,9 +25,7 @@ def test_rare_targets_are_covered_too(long_tailed, with_distributions):
     random, covered = np.random.default_rng(0), []
     for _ in range(10):
         predictions, targets, distributions = model(random, 1000, long_tailed)
-        intervals = Intervals.calibrate(
-            predictions, targets, AGES, distributions if with_distributions else None
-        )
+        intervals = Intervals.calibrate(predictions, targets, AGES, distributions if with_distributions else None)
         predictions, targets, distributions = model(random, 1000)
         lower, upper = intervals(predictions, distributions)
         assert ((lower <= predictions) & (predictions <= upper)).all()

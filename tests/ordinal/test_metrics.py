@@ -32,9 +32,7 @@ def test_agrees_with_scipy_and_scikit_learn(graded):
 def test_the_bootstrap_matches_the_standard_error(graded):
     figures = score(*graded, GRADES)["all"]
     margin = 1.96 * stats.sem(abs(graded[0] - graded[1]))
-    assert figures["mae_interval"] == pytest.approx(
-        [figures["mae"] - margin, figures["mae"] + margin], abs=0.01
-    )
+    assert figures["mae_interval"] == pytest.approx([figures["mae"] - margin, figures["mae"] + margin], abs=0.01)
     assert figures["kappa_interval"][0] < figures["kappa"] < figures["kappa_interval"][1]
     assert figures == score(*graded, GRADES)["all"] != score(*graded, GRADES, seed=1)["all"]
 

@@ -24,9 +24,7 @@ def path_column(table: Table) -> tuple[Column, Locator]:
     candidates = [column for column in candidates if locators[column]] or candidates
     candidates = _matching(PATH_HEADER, candidates) or candidates
     # Where files are called 1, 2, 3, grades look like names too. But grades repeat.
-    candidates = [
-        column for column in candidates if len(set(column.cells)) == len(column.cells)
-    ] or candidates
+    candidates = [column for column in candidates if len(set(column.cells)) == len(column.cells)] or candidates
     if len(candidates) > 1:
         raise InputError(
             f"{table.path}: cannot tell which of {_names(candidates)} names the images. "
@@ -77,9 +75,7 @@ def _locator(home: Path, names: list[str]) -> Locator | None:
     found = [locator for locator in nearby if any(map(locator.finds, names))]
     if len(found) > 1:
         folders = " and in ".join(str(locator.base) for locator in found)
-        raise InputError(
-            f"Images such as {names[0]} are in {folders}. Put the folder into the table's paths."
-        )
+        raise InputError(f"Images such as {names[0]} are in {folders}. Put the folder into the table's paths.")
     return found[0] if found else None
 
 

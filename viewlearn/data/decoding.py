@@ -102,9 +102,7 @@ def _from_image(image: Image.Image) -> np.ndarray:
 def _from_array(array: np.ndarray) -> np.ndarray:
     channels = array[..., None] if array.ndim == 2 else array
     if channels.ndim != 3 or channels.shape[2] not in (1, 3, 4) or not array.size:
-        raise Unreadable(
-            f"has shape {array.shape}; an image is (height, width) or (height, width, 1, 3 or 4)"
-        )
+        raise Unreadable(f"has shape {array.shape}; an image is (height, width) or (height, width, 1, 3 or 4)")
     if array.dtype.kind not in "buif":
         raise Unreadable(f"holds {array.dtype}, not numbers")
     if array.dtype in (np.uint8, np.bool_):

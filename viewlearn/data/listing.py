@@ -92,9 +92,7 @@ def _list_rows(
     used = ", ".join(f"{role} from {column.name!r}" for role, column in roles.items() if column)
     listing = Listing(target_name=labels.name if labels else "", separator=table.separator)
     listing.notes.append(f"{table.path}: {len(paths.cells):,} rows; {used}; images under {locator.base}.")
-    if unused := [
-        repr(column.name) for column in table.columns if column.name and column not in roles.values()
-    ]:
+    if unused := [repr(column.name) for column in table.columns if column.name and column not in roles.values()]:
         listing.notes.append(f"Columns not used: {', '.join(unused)}.")
     cells = [column.cells if column else [""] * len(paths.cells) for column in roles.values()]
     file = str(table.path)
@@ -114,9 +112,7 @@ def _list_folder(folder: Path, target_name: str) -> Listing:
     images = [(name.split("/")[:-1], name, file) for name, file in images_under(folder)]
     tops = {parents[0] for parents, _, _ in images if parents}
     split_tops = {top for top in tops if split_named(top)}
-    nested = any(
-        len(parents) > 1 and split_named(parents[0]) in ("train", "val", "test") for parents, _, _ in images
-    )
+    nested = any(len(parents) > 1 and split_named(parents[0]) in ("train", "val", "test") for parents, _, _ in images)
     if not nested and split_tops != tops:  # Beside bus/ and car/, train/ is a class.
         split_tops = {top for top in split_tops if split_named(top) == "unlabeled"}
     listing = Listing(target_name=target_name, notes=[f"{folder}: {len(images):,} images."])
@@ -125,13 +121,9 @@ def _list_folder(folder: Path, target_name: str) -> Listing:
         if parents and parents[0] in strays:
             continue
         split = parents.pop(0) if parents and parents[0] in split_tops else ""
-        listing.entries.append(
-            _entry(name, file, f"{folder}/{name}", parents[0] if parents else "", split, "")
-        )
+        listing.entries.append(_entry(name, file, f"{folder}/{name}", parents[0] if parents else "", split, ""))
     if strays:
-        listing.notes.append(
-            f"Left out, as they are not train, val, test or unlabeled: {', '.join(sorted(strays))}."
-        )
+        listing.notes.append(f"Left out, as they are not train, val, test or unlabeled: {', '.join(sorted(strays))}.")
     if tables := sorted(path.name for path in folder.iterdir() if path.suffix in (".csv", ".tsv", ".xlsx")):
         listing.notes.append(f"Not read: {', '.join(tables)}. To use a table's labels, give it as the data.")
     return listing

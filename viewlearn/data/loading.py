@@ -88,24 +88,18 @@ def check_dataset(
         extra = list_unlabeled(Path(unlabeled).expanduser(), group) if unlabeled else Listing()
         if not listing.entries:
             return Findings(tuple(listing.notes), tuple(listing.problems + extra.problems))
-        return _examine(
-            listing, extra, Reading(_stored_size(size, listing.entries), white), levels, split_seed
-        )
+        return _examine(listing, extra, Reading(_stored_size(size, listing.entries), white), levels, split_seed)
     except InputError as error:
         return Findings(problems=(str(error),))
 
 
-def _examine(
-    listing: Listing, extra: Listing, reading: Reading, levels: Sequence[str], seed: int
-) -> Findings:
+def _examine(listing: Listing, extra: Listing, reading: Reading, levels: Sequence[str], seed: int) -> Findings:
     entries = listing.entries + extra.entries
     target, targets, bad_labels = read_targets(listing, levels)
     targets = np.concatenate([targets, np.full(len(extra.entries), np.nan)])
     pixels, survey = open_store([entry.source for entry in entries], reading)
     # An unreadable file stands in as an image like no other, so that the remaining checks can go on.
-    hashes = np.array(
-        [row if row in survey.errors else image for row, image in enumerate(survey.hashes)], np.uint64
-    )
+    hashes = np.array([row if row in survey.errors else image for row, image in enumerate(survey.hashes)], np.uint64)
     splits, kin = _split(listing.entries, extra.entries, hashes, targets, seed)
     leaks = tuple(summary.find_leaks(entries, hashes, kin, splits))
     problems = (
@@ -130,9 +124,7 @@ def _examine(
     if problems or pixels is None:
         return Findings(notes, problems, leaks)
     names = [entry.name for entry in entries]
-    return Findings(
-        notes, (), leaks, Dataset(pixels, names, hashes, targets, splits, target, reading, gray, notes)
-    )
+    return Findings(notes, (), leaks, Dataset(pixels, names, hashes, targets, splits, target, reading, gray, notes))
 
 
 def _split(
@@ -161,7 +153,5 @@ def _stored_size(size: Size, entries: list[Entry]) -> int:
         sides = [side for entry in sample if (side := side_of(entry.source))]
         size = min(size(round(statistics.median(sides or [64]))), MAX_SIZE)
     if not 1 <= size <= MAX_SIZE:
-        raise InputError(
-            f"Images are stored at 1 to {MAX_SIZE} pixels a side, not {size}. Change --image-size."
-        )
+        raise InputError(f"Images are stored at 1 to {MAX_SIZE} pixels a side, not {size}. Change --image-size.")
     return int(size)

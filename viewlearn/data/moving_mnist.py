@@ -111,11 +111,12 @@ def still_frames(settings: DataSettings) -> Dataset:
     if name not in TARGETS:
         raise InputError(f"--target is {name!r}: moving-mnist has {', '.join(TARGETS)}")
     worlds, photo_target = open_worlds(settings)
-    counts = {"train": settings.scenes, "val": settings.scenes // 10, "test": settings.scenes // 5}
+    held_out = min(settings.scenes, 1000)
+    counts = {"train": settings.scenes, "val": held_out, "test": 2 * held_out}
     pixels, targets = [], []
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.split_seed)
-        for split, world in worlds.items():
+        for number, (split, world) in enumerate(worlds.items()):
+            torch.default_generator.manual_seed(3 * settings.split_seed + number)
             scenes = world.draw(counts[split])
             rarity = (settings.tail if split == "train" else 1.0) ** -torch.linspace(0, 1, REACH + 1)
             scenes.position[:, 1] = torch.multinomial(rarity, counts[split], replacement=True)
@@ -138,8 +139,6 @@ def still_frames(settings: DataSettings) -> Dataset:
         reading=Reading(CANVAS),
         gray=False,
         notes=(
-            f"Colorful Moving-MNIST, labeled by {name}: "
-            + ", ".join(f"{n:,} {s}" for s, n in counts.items())
-            + ".",
+            f"Colorful Moving-MNIST, labeled by {name}: " + ", ".join(f"{n:,} {s}" for s, n in counts.items()) + ".",
         ),
     )

@@ -29,9 +29,7 @@ def hash_of(picture: np.ndarray) -> int:
 
 def white_for(peak: float) -> float:
     """The white of the bit depth that a data set's largest value suggests, or else that value itself."""
-    return float(
-        next((white for white in _USUAL_WHITES if white / 4 < peak <= white), peak if peak > 0 else 1)
-    )
+    return float(next((white for white in _USUAL_WHITES if white / 4 < peak <= white), peak if peak > 0 else 1))
 
 
 def to_square(picture: np.ndarray, reading: Reading) -> np.ndarray:
@@ -64,12 +62,8 @@ def _white_of_type(picture: np.ndarray) -> float:
 
 def _to_8_bits(picture: np.ndarray, white: float) -> np.ndarray:
     color = picture[..., :3].astype(np.float32)
-    if np.mean(color > 2 * white) > 0.25 or (
-        0 < color.max() <= 1 and white >= 255 and picture.dtype.kind == "f"
-    ):
-        raise Unreadable(
-            f"holds values up to {color.max():g}, on another scale than 0 (black) to {white:g} (white)"
-        )
+    if np.mean(color > 2 * white) > 0.25 or (0 < color.max() <= 1 and white >= 255 and picture.dtype.kind == "f"):
+        raise Unreadable(f"holds values up to {color.max():g}, on another scale than 0 (black) to {white:g} (white)")
     color = np.clip(color / white, 0, 1)
     if picture.shape[2] == 4:
         opacity = np.clip(picture[..., 3:] / np.float32(max(white, picture[..., 3].max())), 0, 1)

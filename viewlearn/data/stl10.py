@@ -23,9 +23,7 @@ def list_stl10() -> Listing:
     try:
         entries = [entry for part in ("train", "test", "unlabeled") for entry in _entries(folder, part)]
     except (OSError, ValueError, KeyError) as error:
-        raise InputError(
-            f"STL-10 in {folder} is damaged ({error}). Delete it to download it again."
-        ) from error
+        raise InputError(f"STL-10 in {folder} is damaged ({error}). Delete it to download it again.") from error
     return Listing(entries, notes=[f"stl10: {len(entries):,} images from {folder}."])
 
 
@@ -42,9 +40,7 @@ def _entries(folder: Path, part: str) -> list[Entry]:
     if rest or len(labels) != count:
         raise ValueError(f"{file.name} is cut short")
     return [
-        Entry(
-            f"{part}/{index}", Packed(str(file), index * _BYTES, _SIDE), f"stl10 {part}/{index}", label, split
-        )
+        Entry(f"{part}/{index}", Packed(str(file), index * _BYTES, _SIDE), f"stl10 {part}/{index}", label, split)
         for index, label in enumerate(labels)
     ]
 
@@ -59,8 +55,6 @@ def _download(folder: Path) -> None:
         download_and_extract_archive(STL10.url, folder.parent, draft, STL10.filename, STL10.tgz_md5)
         (draft / STL10.base_folder).rename(folder)
     except (OSError, RuntimeError) as error:
-        raise InputError(
-            f"Cannot download {STL10.url} ({error}). Put that file into {folder.parent}."
-        ) from error
+        raise InputError(f"Cannot download {STL10.url} ({error}). Put that file into {folder.parent}.") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)

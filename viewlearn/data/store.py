@@ -64,8 +64,7 @@ def locked(folder: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise InputError(
-            f"Cannot use the cache in {folder}: {error.strerror or error}. "
-            "Set VIEWLEARN_CACHE to another folder."
+            f"Cannot use the cache in {folder}: {error.strerror or error}. Set VIEWLEARN_CACHE to another folder."
         ) from error
 
 
@@ -116,9 +115,7 @@ class _Writer:
         self._write(range(len(self.sources)))
         if self.ranges and self.reading.white is None:
             # Deep images had to wait until the brightest of them all was known.
-            self.reading = Reading(
-                self.reading.size, white_for(max(high for _, high in self.ranges.values()))
-            )
+            self.reading = Reading(self.reading.size, white_for(max(high for _, high in self.ranges.values())))
             self._write(sorted(self.ranges))
         negative = sum(low < 0 for low, _ in self.ranges.values())
         return Survey(self.hashes, self.reading.white, int(self.colorful.sum()), negative, self.errors)

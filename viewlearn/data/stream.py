@@ -46,9 +46,7 @@ def _name(images: Images) -> Iterable[_Named]:
         return [("0", images)]
     if isinstance(images, np.ndarray) and images.dtype.kind not in "OU" and images.ndim != 4:
         if images.ndim != 2 and not (images.ndim == 3 and images.shape[2] in (1, 3, 4)):
-            raise InputError(
-                f"An array of images is HW, HWC or NHWC, with 1, 3 or 4 channels; got {images.shape}."
-            )
+            raise InputError(f"An array of images is HW, HWC or NHWC, with 1, 3 or 4 channels; got {images.shape}.")
         return [("0", images)]
     if not isinstance(images, Iterable):
         raise InputError(f"Images are paths, PIL images or arrays, not {type(images).__name__}.")
@@ -60,9 +58,7 @@ def _name_one(position: int, image: _One) -> _Named:
         return str(image), str(image)
     if isinstance(image, Image.Image | np.ndarray):
         return str(position), image
-    raise InputError(
-        f"Image {position} is of type {type(image).__name__}, not a path, a PIL image or an array."
-    )
+    raise InputError(f"Image {position} is of type {type(image).__name__}, not a path, a PIL image or an array.")
 
 
 def _name_files(given: Path) -> Iterable[_Named]:
@@ -97,9 +93,7 @@ def _batches(named: Iterator[_Named], reading: Reading, size: int) -> Iterator[I
             yield batch
 
 
-def _start(
-    pool: ThreadPoolExecutor, named: list[_Named], reading: Reading
-) -> tuple[ImageBatch, list[Future]]:
+def _start(pool: ThreadPoolExecutor, named: list[_Named], reading: Reading) -> tuple[ImageBatch, list[Future]]:
     """An empty batch, and the jobs that are filling it."""
     pixels = np.zeros((len(named), reading.size, reading.size, 3), np.uint8)
     batch = ImageBatch([name for name, _ in named], pixels, np.zeros(len(named), np.uint64), {})

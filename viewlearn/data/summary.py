@@ -27,9 +27,7 @@ def describe_target(target: Target | None, targets: np.ndarray) -> list[str]:
 
 def describe_splits(target: Target | None, targets: np.ndarray, splits: np.ndarray) -> list[str]:
     """A line per split, with its images counted by grade when there are few grades."""
-    values = (
-        np.arange(len(target.levels)) if target and target.levels else np.unique(targets[~np.isnan(targets)])
-    )
+    values = np.arange(len(target.levels)) if target and target.levels else np.unique(targets[~np.isnan(targets)])
     names = target.levels if target and target.levels else [f"{value:.10g}" for value in values]
     lines = []
     for split in ("train", "val", "test"):
@@ -37,9 +35,7 @@ def describe_splits(target: Target | None, targets: np.ndarray, splits: np.ndarr
         known = held[~np.isnan(held)]
         parts = [f"{len(known):,} labeled"] if target else []
         if len(known) and len(values) <= _MOST_COUNTS:
-            counts = (
-                f"{name}: {np.sum(known == value):,}" for name, value in zip(names, values, strict=True)
-            )
+            counts = (f"{name}: {np.sum(known == value):,}" for name, value in zip(names, values, strict=True))
             parts[0] += f" ({', '.join(counts)})"
         if len(known) < len(held):
             parts.append(f"{len(held) - len(known):,} unlabeled")
@@ -62,9 +58,7 @@ def describe_drawing(entries: Sequence[Entry], seed: int) -> list[str]:
 
 
 def describe_images(reading: Reading, survey: Survey, gray: bool) -> list[str]:
-    notes = [
-        f"Images are {'gray' if gray else 'in color'}, resized whole to {reading.size} × {reading.size}."
-    ]
+    notes = [f"Images are {'gray' if gray else 'in color'}, resized whole to {reading.size} × {reading.size}."]
     if reading.white:
         notes.append(f"In files deeper than 8 bits, 0 is black and {reading.white:g} is white.")
     if survey.negative:
@@ -97,9 +91,7 @@ def find_starvation(entries: Sequence[Entry], splits: np.ndarray, leaks: Sequenc
     ]
 
 
-def find_leaks(
-    entries: Sequence[Entry], hashes: np.ndarray, kin: np.ndarray, splits: np.ndarray
-) -> list[str]:
+def find_leaks(entries: Sequence[Entry], hashes: np.ndarray, kin: np.ndarray, splits: np.ndarray) -> list[str]:
     """A line for each image that was excluded because of a held-out one."""
     held_out = np.flatnonzero(np.isin(splits, ("val", "test"))).tolist()
     by_hash = {int(hashes[row]): row for row in held_out}
@@ -116,13 +108,9 @@ def find_leaks(
 def describe_exclusions(leaks: Sequence[str], hashes: np.ndarray, splits: np.ndarray) -> list[str]:
     notes = []
     if leaks:
-        notes.append(
-            f"Left out, so that no held-out image or group leaks: {len(leaks):,}. The first: {leaks[0]}"
-        )
+        notes.append(f"Left out, so that no held-out image or group leaks: {len(leaks):,}. The first: {leaks[0]}")
     if copies := np.sum(splits == "excluded") - len(leaks):
-        notes.append(
-            f"Unlabeled images left out, as the data already holds them or holds them out: {copies:,}."
-        )
+        notes.append(f"Unlabeled images left out, as the data already holds them or holds them out: {copies:,}.")
     if repeats := sum(count - 1 for count in Counter(hashes[splits != "excluded"].tolist()).values()):
         notes.append(f"Images that repeat another of the same split, and are kept: {repeats:,}.")
     return notes

@@ -54,9 +54,7 @@ def read_table(path: Path) -> Table:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES / 1e9:g} GB for a table.")
-        separator, rows = (
-            ("", _workbook_rows(path)) if path.suffix.lower().startswith(".xls") else _text_rows(path)
-        )
+        separator, rows = ("", _workbook_rows(path)) if path.suffix.lower().startswith(".xls") else _text_rows(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     header, body = _split_header(rows) if rows else ([], [])
@@ -128,9 +126,7 @@ def _fit(separator: str, lines: list[str]) -> tuple[int, int]:
 
 def _workbook_rows(path: Path) -> list[Row]:
     try:
-        frames = pd.read_excel(
-            path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
-        )
+        frames = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl")
     except Exception as error:  # Zip, XML and openpyxl each have their own.
         raise InputError(f"{path} is not a readable xlsx workbook: {error}.") from error
     sheets = {name: rows for name, frame in frames.items() if (rows := _sheet_rows(frame))}

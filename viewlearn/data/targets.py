@@ -27,9 +27,7 @@ def read_targets(listing: Listing, levels: Sequence[str]) -> tuple[Target | None
         complaint = f"is not one of the levels {', '.join(levels)}"
     elif _are_numbers(listing, labels, numbers):
         target, values = Target(listing.target_name), numbers
-        complaint = (
-            "is not a number like the others. Correct it, leave it blank, or list all grades in --levels"
-        )
+        complaint = "is not a number like the others. Correct it, leave it blank, or list all grades in --levels"
     else:
         (target, values), complaint = _as_classes(listing.target_name, labels), ""
     problems = [
@@ -40,9 +38,7 @@ def read_targets(listing: Listing, levels: Sequence[str]) -> tuple[Target | None
     # With levels the scale is known, and data to evaluate on may well hold one grade.
     if not levels and not problems and len(set(values.values())) == 1:
         label, where = next(iter(labels.items()))
-        problems.append(
-            f"Every {target.name} is {label!r}, as at {where}. A target needs two or more values."
-        )
+        problems.append(f"Every {target.name} is {label!r}, as at {where}. A target needs two or more values.")
     return target, np.array([values.get(entry.label, np.nan) for entry in listing.entries], float), problems
 
 
@@ -55,9 +51,7 @@ def _are_numbers(listing: Listing, labels: dict[str, str], numbers: dict[str, fl
 def _as_grades(labels: dict[str, str], numbers: dict[str, float], levels: Sequence[str]) -> dict[str, float]:
     by_text = {fold(level): index for index, level in enumerate(levels)}
     if len(by_text) < max(2, len(levels)) or "" in by_text:
-        raise InputError(
-            f"--levels needs two or more different grades, lowest first; got {', '.join(levels)}."
-        )
+        raise InputError(f"--levels needs two or more different grades, lowest first; got {', '.join(levels)}.")
     level_numbers = read_numbers(dict.fromkeys(levels, "--levels"), ",")
     by_number = {number: levels.index(level) for level, number in level_numbers.items()}
     found = {label: by_text.get(fold(label), by_number.get(numbers.get(label, np.nan))) for label in labels}
@@ -67,9 +61,7 @@ def _as_grades(labels: dict[str, str], numbers: dict[str, float], levels: Sequen
 def _as_classes(name: str, labels: dict[str, str]) -> tuple[Target, dict[str, float]]:
     spellings = {fold(label): label for label in sorted(labels)}
     if len(spellings) > MAX_CLASSES:
-        raise InputError(
-            f"{name!r} has {len(spellings):,} different words; the limit is {MAX_CLASSES:,} classes."
-        )
+        raise InputError(f"{name!r} has {len(spellings):,} different words; the limit is {MAX_CLASSES:,} classes.")
     indices = {key: index for index, key in enumerate(sorted(spellings))}
     target = Target(name, tuple(spellings[key] for key in indices), ordered=False)
     return target, {label: indices[fold(label)] for label in labels}

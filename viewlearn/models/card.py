@@ -43,4 +43,3 @@ class ModelCard(_Card):
     encoder: EncoderCard
     head: HeadCard | None = None
     mirror: bool = False  # Features are averaged over the image and its mirror image
-    intervals: dict[str, Any] | None = None

@@ -1,5 +1,7 @@
 """The encoder of Colorful Moving-MNIST's past frames."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
@@ -13,13 +15,11 @@ class ClipEncoder(nn.Module):
         super().__init__()
         widths = [3, channels, 2 * channels, 4 * channels, 8 * channels]
         self.frames = nn.Sequential()
-        for before, after in zip(widths, widths[1:], strict=False):
+        for before, after in pairwise(widths):
             self.frames.append(nn.Conv2d(before, after, 3, stride=2, padding=1, bias=False))
             self.frames.append(nn.BatchNorm2d(after)).append(nn.ReLU(inplace=True))
         # The 4×4 map is flattened, not pooled, since pooling would lose the digit's position.
-        self.frames.extend(
-            [nn.Flatten(), nn.Linear(16 * widths[-1], width), nn.BatchNorm1d(width), nn.ReLU()]
-        )
+        self.frames.extend([nn.Flatten(), nn.Linear(16 * widths[-1], width), nn.BatchNorm1d(width), nn.ReLU()])
         self.memory = nn.LSTM(width, width, batch_first=True)
         self.width = width
 

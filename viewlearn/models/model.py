@@ -48,6 +48,7 @@ class Model(nn.Module):
         self.register_buffer("center", torch.zeros(self.encoder.width))
         self.register_buffer("spread", torch.ones(self.encoder.width))
         self.seen = np.empty(0, np.uint64)
+        self.intervals: ordinal.Intervals | None = None
         self.familiarity: Familiarity | None = None
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -68,7 +69,7 @@ class Model(nn.Module):
             raise InputError("this model's head has no probabilities: sord, hca, coral, corn and classes do")
         tables, unreadable = [], []
         for batch, features in self.read(images):
-            table = pd.DataFrame(self._columns(features, probabilities)).convert_dtypes(convert_integer=False)
+            table = pd.DataFrame(self._columns(features, probabilities)).astype({"unfamiliar": "boolean"})
             table.iloc[list(batch.errors)] = None
             table.insert(0, "path", batch.names)
             tables.append(table)
@@ -89,16 +90,19 @@ class Model(nn.Module):
             yield batch, features
 
     @torch.no_grad()
-    def features(self, pixels: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """Features of stored pixels, or of some rows of them, in float32: bf16 would vary with the batch."""
+    def features(self, pixels: np.ndarray, rows: np.ndarray | None = None, exact: bool = True) -> np.ndarray:
+        """Features of stored pixels, or of some rows of them.
+
+        Mixed precision is faster, but varies with the batch, so whatever users see is `exact`.
+        """
         hardware.reuse_memory()
         self.to(hardware.device()).eval()
         rows = np.arange(len(pixels)) if rows is None else rows
         features = np.empty((len(rows), self.encoder.width), np.float32)
-        with hardware.exact():
+        with hardware.exact() if exact else hardware.mixed_precision():
             for start in range(0, len(rows), size := self._batch_size()):
                 batch = torch.from_numpy(pixels[rows[start : start + size]]).to(self.center.device)
-                features[start : start + size] = self.encode(batch).cpu()
+                features[start : start + size] = self.encode(batch).float().cpu()
         return features
 
     @torch.no_grad()
@@ -108,8 +112,7 @@ class Model(nn.Module):
         values = head(inputs).cpu().numpy().astype(float)
         spread = head.distribution(inputs)
         distributions = None if spread is None else spread.cpu().numpy()
-        intervals = ordinal.Intervals.from_dict(self.card.intervals) if self.card.intervals else None
-        return Answers(values, distributions, intervals(values, distributions) if intervals else None)
+        return Answers(values, distributions, self.intervals(values, distributions) if self.intervals else None)
 
     def named(self, values: np.ndarray) -> Any:
         """Values as the user wrote them: words, whole grades, or numbers without float32's noise."""
@@ -131,8 +134,7 @@ class Model(nn.Module):
         columns["unfamiliar"] = unfamiliar
         if probabilities and answers.distributions is not None:
             names = (
-                f"{name:.10g}" if isinstance(name, float) else name
-                for name in self.named(self._head().scale.values)
+                f"{name:.10g}" if isinstance(name, float) else name for name in self.named(self._head().scale.values)
             )
             columns |= {f"p({name})": p for name, p in zip(names, answers.distributions.T, strict=True)}
         return columns

@@ -22,7 +22,7 @@ def directions(features: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Familiarity:
-    """Flags features that lie much farther from training than held-out images do.
+    """Flags features that lie farther from training than 99 % of held-out images do, by a margin.
 
     Fine-tuning spreads features along the label and flattens the rest. Distances are taken after whitening,
     since a strange image shows in just those flattened directions.
@@ -38,7 +38,7 @@ class Familiarity:
         whitening = (axes / np.sqrt(variances.clip(0) + 0.01 * variances.mean() + 1e-12)).astype("f4")
         bank = training @ whitening
         distances = nearest(bank, held_out @ whitening, 1)[0]
-        return cls(whitening, bank, 1.2 * np.quantile(distances, [0.99]))
+        return cls(whitening, bank, 1.05 * np.quantile(distances, [0.99]))
 
     def unfamiliar(self, features: np.ndarray) -> np.ndarray:
         return nearest(self.bank, features @ self.whitening, 1)[0][:, 0] > self.limit

@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from safetensors.torch import save as serialize
 
+import ordinal
 from viewlearn.errors import InputError
 from viewlearn.files import atomically, write_text
 from viewlearn.models.card import FORMAT, ModelCard
@@ -27,7 +28,8 @@ def save(model: Model, folder: Path) -> None:
         arrays |= {f"familiarity.{name}": array for name, array in asdict(model.familiarity).items()}
     tensors = model.state_dict() | {name: torch.from_numpy(array) for name, array in arrays.items()}
     write_tensors(tensors, folder / "model.safetensors")
-    write_text(folder / "model.json", model.card.model_dump_json(indent=1) + "\n")
+    intervals = model.intervals.to_dict() if model.intervals else None
+    write_text(folder / "model.json", json.dumps(model.card.model_dump(mode="json") | {"intervals": intervals}) + "\n")
 
 
 def load(run: str | Path) -> Model:
@@ -54,8 +56,10 @@ def _read(folder: Path) -> Model:
             f"the model in {folder} has format {saved['format']}, and this viewlearn reads up to {FORMAT}: "
             "upgrade viewlearn"
         )
+    intervals = saved.pop("intervals")
     with torch.random.fork_rng(devices=[]):
         model = Model(ModelCard.model_validate(saved))
+    model.intervals = ordinal.Intervals.from_dict(intervals) if intervals else None
     tensors = load_file(folder / "model.safetensors")
     model.seen = tensors.pop("seen").numpy().view("u8")
     if names := [name for name in tensors if name.startswith("familiarity.")]:

@@ -27,11 +27,12 @@ CURVES = {
 
 def history(rows: list[dict[str, Any]]) -> Section:
     table = pd.DataFrame(rows)
-    table["epoch"] = np.arange(1, len(table) + 1)
+    # Each stage counts its steps from zero.
+    table["step"] = table.groupby("stage")["step"].diff().fillna(table["step"]).cumsum()
     drawn = [
         plots.curves(
             title,
-            {str(stage): (part["epoch"], part[name]) for stage, part in table.groupby("stage", sort=False)},
+            {str(stage): (part["step"], part[name]) for stage, part in table.groupby("stage", sort=False)},
         )
         for name, title in CURVES.items()
         if name in table
@@ -74,7 +75,9 @@ def view_pairs(views: ViewMaker, pixels: Tensor) -> Section:
 
 def augmentation(augment: Augment) -> Section:
     used = {"mirroring": augment.flip, "cropping": augment.crop_area < 1, "color changes": augment.jitter > 0}
-    text = "Unless the settings say otherwise, a change is used only once validation images show that it keeps the target."
+    text = (
+        "Unless the settings say otherwise, a change is used only once validation images show that it keeps the target."
+    )
     return Section(
         "Augmentation",
         text,

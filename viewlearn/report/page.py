@@ -54,9 +54,7 @@ def render(
     environment = jinja2.Environment(loader=jinja2.PackageLoader("viewlearn", "report"), autoescape=True)
     environment.filters.update(base64=lambda content: base64.b64encode(content).decode(), jpeg=_jpeg)
     template = environment.get_template("page.html")
-    return template.render(
-        title=title, sections=sections, recipe=settings.recipe(), notes=notes, warnings=warnings
-    )
+    return template.render(title=title, sections=sections, recipe=settings.recipe(), notes=notes, warnings=warnings)
 
 
 def number(value: float | None) -> str:

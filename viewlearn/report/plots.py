@@ -8,6 +8,7 @@ from typing import Concatenate, ParamSpec
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -57,9 +58,7 @@ def by_label(
     filled = counts > 0
     centers = np.bincount(ranges, targets.clip(*scale.edges[[0, -1]]))[filled] / counts[filled]
     for name, values in series.items():
-        axes.plot(
-            centers, np.bincount(ranges, values)[filled] / counts[filled], "o-", markersize=4, label=name
-        )
+        axes.plot(centers, np.bincount(ranges, values)[filled] / counts[filled], "o-", markersize=4, label=name)
     if goal:
         axes.axhline(goal, color=ORANGE, linestyle="--")
     if scale.discrete:
@@ -88,9 +87,7 @@ def confusion(axes: Axes, actual: np.ndarray, predicted: np.ndarray, names: Sequ
         axes.set_yticks(range(len(names)), names)
         for row, column in np.argwhere(counts):
             color = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(
-                column, row, str(counts[row, column]), ha="center", va="center", color=color, fontsize=8
-            )
+            axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=color, fontsize=8)
     axes.set(title="Confusion matrix", xlabel="predicted", ylabel="true")
 
 
@@ -107,29 +104,26 @@ def feature_order(axes: Axes, means: np.ndarray, labels: Sequence[str], name: st
 
 @plot
 def curves(axes: Axes, title: str, lines: dict[str, tuple[Sequence[float], Sequence[float]]]) -> None:
-    for name, (epochs, values) in lines.items():
-        axes.plot(epochs, values, "o-", markersize=3, label=name)
+    for name, (steps, values) in lines.items():
+        axes.plot(steps, values, "o-", markersize=3, label=name)
     if len(lines) > 1:
         axes.legend(frameon=False)
     axes.locator_params(axis="x", integer=True)
-    axes.set(title=title, xlabel="epoch")
+    axes.set(title=title, xlabel="step")
 
 
 @plot
-def bars(
-    axes: Axes, title: str, names: Sequence[str], series: dict[str, tuple[np.ndarray, np.ndarray]]
-) -> None:
-    """Each series is a value and an error bar for every name."""
-    axes.figure.set_figheight(max(3.0, 1.2 + 0.14 * len(names) * (len(series) + 0.5)))  # type: ignore[union-attr]
-    height = 0.8 / len(series)
-    for place, (label, (values, errors)) in enumerate(series.items()):
-        axes.barh(
-            np.arange(len(names)) - 0.4 + (place + 0.5) * height, values, height, xerr=errors, label=label
-        )
-    axes.set_yticks(range(len(names)), names, fontsize="small")
-    axes.set(title=title, ylim=(len(names) - 0.5, -0.5))
-    if len(series) > 1:
-        axes.figure.legend(frameon=False, loc="outside lower center", ncols=len(series), fontsize="small")
+def bars(axes: Axes, title: str, means: pd.DataFrame, deviations: pd.DataFrame) -> None:
+    """A group of bars for each row, with a bar for each column."""
+    rows, columns = means.shape
+    axes.figure.set_figheight(max(3.0, 1.2 + 0.11 * rows * (columns + 0.5)))  # type: ignore[union-attr]
+    height = 0.8 / columns
+    for place, name in enumerate(means):
+        middles = np.arange(rows) - 0.4 + (place + 0.5) * height
+        axes.barh(middles, means[name], height, xerr=deviations[name].replace(0, np.nan), label=name)
+    axes.set_yticks(range(rows), means.index, fontsize="small")
+    axes.set(title=title, ylim=(rows - 0.5, -0.5))
+    axes.figure.legend(frameon=False, loc="outside lower center", ncols=columns, fontsize="small")
 
 
 @plot
@@ -147,6 +141,4 @@ def against_information(
     if len(lines) > 1:
         axes.legend(frameon=False, fontsize="small")
     axes.margins(0.15)
-    axes.set(
-        title=f"Linear probe: {measure} against shared information", xlabel="I_NCE (nats)", ylabel=measure
-    )
+    axes.set(title="Linear probe against shared information", xlabel="I_NCE (nats)", ylabel=measure)

@@ -34,9 +34,7 @@ class Scored:
     scores: dict[str, Any]
 
 
-def sections(
-    model: Model, dataset: Dataset, scored: Scored, known: np.ndarray, bank: np.ndarray
-) -> list[Section]:
+def sections(model: Model, dataset: Dataset, scored: Scored, known: np.ndarray, bank: np.ndarray) -> list[Section]:
     """`known` are training rows to show beside the mistakes, and `bank` their features."""
     assert model.card.head is not None
     targets = dataset.targets[scored.rows]
@@ -72,24 +70,18 @@ def _errors(model: Model, scored: Scored, targets: np.ndarray, errors: np.ndarra
     assert model.head is not None and model.card.head is not None
     scale, target, answers = model.head.scale, model.card.head.target, scored.answers
     if scale.discrete:
-        drawn = [
-            plots.confusion(scale.index(targets), scale.index(answers.values), _names(model, scale.values))
-        ]
+        drawn = [plots.confusion(scale.index(targets), scale.index(answers.values), _names(model, scale.values))]
     else:
         drawn = [plots.predicted_against_true(targets, answers.values, target.name)]
     if target.ordered:
         names = target.name, "mean absolute error"
-        drawn.append(
-            plots.by_label("Error by label", scale, targets, {"error": errors}, names, target.levels)
-        )
-    if answers.bounds and model.card.intervals and "coverage" in scored.scores["all"]:
+        drawn.append(plots.by_label("Error by label", scale, targets, {"error": errors}, names, target.levels))
+    if answers.bounds and model.intervals and "coverage" in scored.scores["all"]:
         lower, upper = answers.bounds
         apart = wrapped(targets - (lower + upper) / 2, model.card.head.options.get("period"))
         covered = {"covered": np.abs(apart) <= (upper - lower) / 2 + scale.tolerance}
-        names, goal = (target.name, "share inside the interval"), model.card.intervals["coverage"]
-        drawn.append(
-            plots.by_label("Interval coverage by label", scale, targets, covered, names, target.levels, goal)
-        )
+        names, goal = (target.name, "share inside the interval"), model.intervals.coverage
+        drawn.append(plots.by_label("Interval coverage by label", scale, targets, covered, names, target.levels, goal))
     return drawn
 
 
@@ -109,7 +101,7 @@ def _feature_order(model: Model, features: np.ndarray, targets: np.ndarray) -> l
         agreement = np.corrcoef(ranked)[0, 1]
     text = (
         "If they do, images with close labels look alike to the encoder, and the plot fades away from its diagonal. "
-        f"The rank correlation of feature similarity with closeness in label is {number(agreement)}, where 1 is perfect."
+        f"The rank correlation of similarity with closeness in label is {number(agreement)}, where 1 is perfect."
     )
     drawn = plots.feature_order(means, _names(model, centers), model.card.head.target.name)
     return [Section("Do the features line up in label order?", text, plots=[drawn])]
@@ -124,23 +116,21 @@ def _mistakes(
     similar = np.empty((len(worst), 0), int)
     if len(known):
         center = bank.mean(0)
-        similar = known[
-            nearest(directions(bank - center), directions(scored.features[worst] - center), NEIGHBORS)[1]
-        ]
+        similar = known[nearest(directions(bank - center), directions(scored.features[worst] - center), NEIGHBORS)[1]]
     strips = []
     for place, others in zip(worst, similar, strict=True):
         rows = [scored.rows[place], *others]
         labels, guess = _names(model, dataset.targets[rows]), _names(model, scored.answers.values[[place]])[0]
         captions = [f"is {labels[0]}", *(f"training: {label}" for label in labels[1:])]
-        pictures = [
-            Picture(dataset.pixels[r], c, dataset.names[r]) for r, c in zip(rows, captions, strict=True)
-        ]
+        pictures = [Picture(dataset.pixels[r], c, dataset.names[r]) for r, c in zip(rows, captions, strict=True)]
         strips.append(Strip(f"{dataset.names[rows[0]]}: predicted {guess}", pictures))
-    text = "A wrong label shows up here as often as a wrong prediction."
+    text = "Look for wrong labels here too."
     if len(known):
         text += f" Beside each image are the most similar of {len(known):,} training images."
     return Section("The worst mistakes", text, strips=strips)
 
 
 def _names(model: Model, values: np.ndarray) -> list[str]:
-    return [f"{name:.6g}" if isinstance(name, float) else str(name) for name in model.named(values)]
+    assert model.head is not None
+    digits = 1 - int(np.floor(np.log10(model.head.scale.step)))
+    return [f"{round(name, digits):.10g}" if isinstance(name, float) else str(name) for name in model.named(values)]

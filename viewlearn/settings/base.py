@@ -93,9 +93,7 @@ class Settings(BaseModel):
             return f"`{cls.verb}` needs {flag}"
         if error["type"] == "extra_forbidden":
             close = difflib.get_close_matches(name, cls.model_fields, n=1)
-            return f"`{cls.verb}` has no setting {name!r}" + (
-                f" (did you mean {close[0]!r}?)" if close else ""
-            )
+            return f"`{cls.verb}` has no setting {name!r}" + (f" (did you mean {close[0]!r}?)" if close else "")
         return f"{flag} is {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}"
 
 
@@ -114,8 +112,6 @@ def read_recipe(path: str | Path) -> dict[str, Any]:
         name = key.value.strip().lstrip("-").lower().replace("-", "_").replace(" ", "_")
         if name in recipe:
             raise InputError(f"{path}, line {key.start_mark.line + 1}: {key.value!r} is set twice")
-        blank = (
-            isinstance(node, yaml.ScalarNode) and not node.style and node.value.lower() in ("", "~", "null")
-        )
+        blank = isinstance(node, yaml.ScalarNode) and not node.style and node.value.lower() in ("", "~", "null")
         recipe[name] = None if blank else values[key.value]
     return {name: value for name, value in recipe.items() if value is not None}

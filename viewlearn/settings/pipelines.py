@@ -15,10 +15,10 @@ class FitSettings(RunSettings):
 
     minutes: PositiveFloat = 20
     """The time to spend."""
-    encoder: str | None = None
-    """The architecture to pretrain: small, or any timm name. Default: sized to the time."""
-    init: NameOrPath | None = None
-    """The public weights to try, or `none`. Default: timm/resnet18.a1_in1k."""
+    encoder: str = "small"
+    """The architecture to pretrain: small, whose width is sized to the time, or any timm name."""
+    init: NameOrPath = "timm/resnet18.a1_in1k"
+    """The public weights or the run to try beside it, or `none`."""
     image_size: Side | None = None
     """The side of the square that the encoder sees. Default: sized to the images and the time."""
     period: PositiveFloat | None = None
@@ -27,6 +27,8 @@ class FitSettings(RunSettings):
     """GPUs to train on, or processes on a machine without one."""
     tensorboard: bool = False
     """Also log each stage's history to TensorBoard."""
+    plan: dict[str, int] | None = None
+    """Sizes and step counts, as a run's config.yaml holds them. Default: from timing this machine."""
 
 
 class DemoSettings(Settings):

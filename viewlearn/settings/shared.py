@@ -26,7 +26,7 @@ class DataSettings(Settings):
     target: str | None = None
     """The column to predict. For moving-mnist: digit, background or position."""
     group: str | None = None
-    """A column, such as the patient, whose images must stay on one side of every split."""
+    """A column, such as the patient, whose images must stay on one side of every split, or `none`."""
     levels: Annotated[tuple[str, ...], Commas] = ()
     """The order of grades that are words, lowest first: none,mild,severe."""
     split_seed: Seed = 0

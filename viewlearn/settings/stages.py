@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
 from viewlearn.settings.base import Commas, NameOrPath
 from viewlearn.settings.shared import (
@@ -19,6 +19,13 @@ from viewlearn.settings.shared import (
 Area = Annotated[float, Field(gt=0, le=1)]
 Strength = Annotated[float, Field(ge=0, le=2.5)]
 VIEW_NAMES = (*get_args(Space), "simclr", "infomin", "patches", "clips")
+
+
+def _range(text: str) -> str:
+    ends = [float(end) for end in text.split(":")]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise ValueError("a range is low:high")
+    return text
 
 
 class ViewsSettings(TrainingSettings):
@@ -40,7 +47,7 @@ class ViewsSettings(TrainingSettings):
     """Decorrelate the second view's two channels, so that the flow cannot hide one behind the other."""
     temperature: PositiveFloat = 0.1
     """InfoNCE's temperature."""
-    critic_steps: NonNegativeInt = 100
+    critic_steps: NonNegativeInt = 400
     """Steps for the fresh critics that estimate I_NCE before and after. 0 skips the estimate."""
 
 
@@ -79,16 +86,11 @@ class PretrainSettings(TrainingSettings):
     frames: int = Field(10, ge=2, le=19)
     """clips: the number of past frames."""
 
-    @field_validator("views", mode="before")
-    @classmethod
-    def _any_case(cls, views: Any) -> Any:
-        return views.lower() if isinstance(views, str) and views.lower() in VIEW_NAMES else views
-
     @field_validator("views", mode="wrap")
     @classmethod
     def _names_before_folders(cls, views: Any, locate: Any) -> Any:
         """A folder that happens to be called `lab` must not replace the color space."""
-        return views if views in VIEW_NAMES else locate(views)
+        return views.lower() if isinstance(views, str) and views.lower() in VIEW_NAMES else locate(views)
 
     @model_validator(mode="after")
     def _patches_fit(self) -> Self:
@@ -120,6 +122,8 @@ class FinetuneSettings(TrainingSettings):
 
     head: HeadName | None = None
     """The layers, loss and decoding. Default: sord for ordered targets, else classes."""
+    space: Space | None = None
+    """Without a run to start from: split this color space between two towers, as `pretrain` does."""
     regularizer: Literal["none", "ranksim", "rnc"] = "none"
     """Lines the features up in label order."""
     strength: PositiveFloat = 1.0
@@ -156,10 +160,10 @@ class FinetuneSettings(TrainingSettings):
     """The smallest share of an image that a crop keeps. Default: 0.7, tried on validation images."""
     jitter: Strength | None = None
     """Color jitter. Default: 0.25, tried on validation images."""
-    gaps: Annotated[tuple[Annotated[str, Field(pattern=r"^-?[\d.]+:-?[\d.]+$")], ...], Commas] = ()
+    gaps: Annotated[tuple[Annotated[str, AfterValidator(_range)], ...], Commas] = ()
     """Label ranges to remove from training, such as 20:29,50:59."""
-    teacher: NameOrPath | None = None
-    """A finished run whose predictions label the unlabeled images (self-training)."""
+    teachers: Annotated[tuple[NameOrPath, ...], Commas] = ()
+    """Finished runs whose joint prediction labels the unlabeled images (self-training)."""
     coverage: float = Field(0.9, gt=0, lt=1)
     """The share of true values that the prediction intervals hold."""
 

@@ -13,7 +13,8 @@ from viewlearn.models.neighbors import Familiarity
 from viewlearn.report import results
 from viewlearn.report.page import Section
 
-BANK_IMAGES = 2048
+BANK_IMAGES = 1024
+RARITIES = {"many": "common", "medium": "medium", "few": "rare"}
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,7 @@ class Assessment:
     sections: list[Section]
 
 
-def assess(
-    model: Model, dataset: Dataset, coverage: float = 0.9, features: np.ndarray | None = None
-) -> Assessment:
+def assess(model: Model, dataset: Dataset, coverage: float = 0.9, features: np.ndarray | None = None) -> Assessment:
     """Calibrate `model` on the validation images, and score it on those and on the test images.
 
     `features` holds those of every labeled row, where the caller has them already.
@@ -47,9 +46,7 @@ def assess(
     answers = {split: model.answer(found[split]) for split in found}
     for split in found:
         # The intervals were fitted to the validation images, so their coverage there would say nothing.
-        metrics[split] = score(
-            model, answers[split], dataset.targets[rows[split]], with_coverage=split == "test"
-        )
+        metrics[split] = score(model, answers[split], dataset.targets[rows[split]], with_coverage=split == "test")
         metrics[split]["leaked"], said = leaks(model, dataset, rows[split], split)
         warnings += said
     say(*warnings)
@@ -116,10 +113,10 @@ def _calibrate(model: Model, features: np.ndarray, targets: np.ndarray, coverage
         )
     except ordinal.TooFewToCalibrate as error:
         return [f"No intervals: {error}."]
-    model.card = model.card.model_copy(update={"intervals": intervals.to_dict()})
+    model.intervals = intervals
     if not intervals.pooled:
         return []
     return [
-        f"Too few validation images have {'- or '.join(intervals.pooled)}-shot labels to calibrate on: "
+        f"Too few validation images have {' or '.join(RARITIES[name] for name in intervals.pooled)} labels to calibrate on: "
         "their intervals borrow from other labels, and may cover less."
     ]

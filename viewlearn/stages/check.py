@@ -29,9 +29,7 @@ def check(data: str | Path | None = None, **options: Any) -> Result:
         **data_options(settings),
     )
     say(*found.notes, *(_histogram(found.dataset) if found.dataset else ()), *found.leaks)
-    return Result(
-        Path(settings.data), {name: list(getattr(found, name)) for name in ("notes", "leaks", "problems")}
-    )
+    return Result(Path(settings.data), {name: list(getattr(found, name)) for name in ("notes", "leaks", "problems")})
 
 
 def _histogram(dataset: Dataset) -> list[str]:

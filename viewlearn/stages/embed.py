@@ -34,6 +34,4 @@ def embed(run: str | Path | None = None, images: str | Path | None = None, **opt
                 header = {"descr": "<f4", "fortran_order": False, "shape": (len(names), model.encoder.width)}
                 np.lib.format.write_array_header_1_0(member, header)
                 shutil.copyfileobj(waiting, member)
-    return Result(
-        out, {"images": len(names), "width": model.encoder.width, "problems": unreadable}, settings.run
-    )
+    return Result(out, {"images": len(names), "width": model.encoder.width, "problems": unreadable}, settings.run)

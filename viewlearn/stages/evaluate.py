@@ -31,9 +31,7 @@ def evaluate(run: str | Path | None = None, data: str | Path | None = None, **op
     split = settings.split or ("test" if len(known) else "all")
     rows = np.flatnonzero(~np.isnan(dataset.targets)) if split == "all" else dataset.rows(split, labeled=True)
     if not len(rows):
-        raise InputError(
-            f"{settings.data} has no labeled images in the split {split!r}: choose another --split"
-        )
+        raise InputError(f"{settings.data} has no labeled images in the split {split!r}: choose another --split")
     scale = training_scale(dataset) if settings.shots == "data" else None
     folder = Run(settings, settings.out)
 
@@ -53,9 +51,7 @@ def evaluate(run: str | Path | None = None, data: str | Path | None = None, **op
 def _open(settings: EvaluateSettings, model: Model) -> Dataset:
     """The data, read as the model's training data was. Its column may have another name."""
     if model.card.head is None:
-        raise InputError(
-            f"{settings.run} holds an encoder and no head: `probe` or `finetune --init` it first"
-        )
+        raise InputError(f"{settings.run} holds an encoder and no head: `probe` or `finetune --init` it first")
     target, reading = model.card.head.target, model.card.reading
     settings = settings.but(levels=settings.levels or target.levels)
     try:

@@ -13,7 +13,7 @@ from viewlearn import hardware
 from viewlearn.console import say
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
-from viewlearn.models.card import ModelCard
+from viewlearn.models.card import ColorCard, ModelCard
 from viewlearn.models.heads import head_for
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
@@ -45,7 +45,9 @@ def finetune(data: str | Path | None = None, **options: Any) -> Result:
     head = head_for(dataset, settings.head, options=settings.head_options(), bins=settings.bins)
     rows = dataset.rows("train", labeled=True)
     settings = _with_defaults(settings.but(head=head.name, **start.resolved(dataset)), start, len(rows))
-    encoder = start.encoder(dataset, settings.seed)
+    if settings.space and start.earlier:
+        raise InputError(f"--init {settings.init} brings its own color space: leave out --space")
+    encoder = start.encoder(dataset, settings.seed, ColorCard(space=settings.space) if settings.space else None)
     card = ModelCard(reading=dataset.reading, encoder=encoder.card, head=head)
     model = start.model(card, encoder, dataset.hashes[rows])
     objective = _objective(settings, model)
@@ -69,16 +71,14 @@ def finetune(data: str | Path | None = None, **options: Any) -> Result:
     model.card = card.model_copy(update={"mirror": augmentation["flip"]})
     assessment = assess(model, dataset, settings.coverage)
     sections = [*assessment.sections, learning.history(history), learning.augmentation(trials.augment)]
-    report = render(
-        f"Predicting {head.target.name}", sections, settings, dataset.notes, assessment.metrics["warnings"]
-    )
+    report = render(f"Predicting {head.target.name}", sections, settings, dataset.notes, assessment.metrics["warnings"])
     return run.finish(assessment.metrics | {"augmentation": augmentation}, report, model)
 
 
 def _with_defaults(settings: FinetuneSettings, start: Start, labels: int) -> FinetuneSettings:
     epochs = min(max(math.ceil(DEFAULT_STEPS / math.ceil(labels / BATCH_SIZE)), 20), 100)
     return settings.filled(
-        epochs=None if settings.steps else 10 if settings.teacher else epochs,
+        epochs=None if settings.steps else 10 if settings.teachers else epochs,
         batch_size=BATCH_SIZE,
         learning_rate=3e-3 if start.architecture == "small" else _timm_rate(start),
     )
@@ -86,9 +86,7 @@ def _with_defaults(settings: FinetuneSettings, start: Start, labels: int) -> Fin
 
 def _timm_rate(start: Start) -> float:
     """Networks without batch norm, such as transformers, forget their weights at a ResNet's rate."""
-    sturdy = any(
-        family in start.architecture for family in ("resn", "regnet", "efficientnet", "mobilenet", "densenet")
-    )
+    sturdy = any(family in start.architecture for family in ("resn", "regnet", "efficientnet", "mobilenet", "densenet"))
     return 1e-3 if sturdy or not (start.public or start.earlier) else 1e-4
 
 
@@ -102,9 +100,7 @@ def _without_gaps(dataset: Dataset, gaps: tuple[str, ...]) -> Dataset:
 
 def _objective(settings: FinetuneSettings, model: Model) -> ordinal.Objective:
     assert model.head is not None and model.card.head is not None
-    if not model.card.head.target.ordered and (
-        settings.regularizer != "none" or settings.lds or settings.fds
-    ):
+    if not model.card.head.target.ordered and (settings.regularizer != "none" or settings.lds or settings.fds):
         raise InputError("--regularizer, --lds and --fds need an ordered target: give --levels, lowest first")
     regularizer = REGULARIZERS[settings.regularizer]()
     try:
@@ -116,20 +112,32 @@ def _objective(settings: FinetuneSettings, model: Model) -> ordinal.Objective:
 
 
 def _feeds(settings: FinetuneSettings, dataset: Dataset, student: Model) -> tuple[list[Feed], np.ndarray]:
-    """The batches and every row's target. With a teacher, most of a batch is images that it labeled."""
+    """The batches and every row's target. With teachers, most of a batch is images that they labeled."""
     assert settings.batch_size
     store, labeled = Store(dataset.pixels), dataset.rows("train", labeled=True)
-    if settings.teacher is None:
+    if not settings.teachers:
         return [Feed(store, labeled, settings.batch_size, settings.seed)], dataset.targets
-    teacher, unlabeled = load(settings.teacher), np.setdiff1d(dataset.rows("train"), labeled)
-    if teacher.card.head is None or teacher.card.head.target != dataset.target:
-        raise InputError(f"--teacher {settings.teacher} does not predict this data's target")
-    if len(unlabeled) < 2:
-        raise InputError("--teacher needs unlabeled images: give --unlabeled")
-    say(f"The teacher labels {len(unlabeled):,} images.")
+    unlabeled = np.setdiff1d(dataset.rows("train"), labeled)
     targets = dataset.targets.copy()
-    targets[unlabeled] = teacher.answer(teacher.features(dataset.pixels, unlabeled)).values
-    student.seen = np.unique(np.concatenate([student.seen, teacher.seen, dataset.hashes[unlabeled]]))
+    targets[unlabeled] = _taught(settings.teachers, dataset, unlabeled, student)
     own = max(round(settings.batch_size * LABELED_SHARE), 2 * hardware.world_size())
     taught = Feed(store, unlabeled, settings.batch_size - own, settings.seed + 1)
     return [taught, Feed(store, labeled, own, settings.seed)], targets
+
+
+def _taught(runs: tuple[str, ...], dataset: Dataset, rows: np.ndarray, student: Model) -> np.ndarray:
+    """The teachers' labels for `rows`: their mean distribution, decoded. The student inherits what they have seen."""
+    assert student.head is not None
+    if len(rows) < 2:
+        raise InputError("--teachers needs unlabeled images: give --unlabeled")
+    distributions = []
+    for run in runs:
+        teacher = load(run)
+        if teacher.head is None or teacher.head.scale != student.head.scale:
+            raise InputError(f"the teacher {run} was not trained on these labels")
+        say(f"Labeling {len(rows):,} images with {run}.")
+        distributions.append(teacher.answer(teacher.features(dataset.pixels, rows, exact=False)).distributions)
+        if distributions[-1] is None:
+            raise InputError(f"the teacher {run} needs a head with probabilities, such as sord")
+        student.seen = np.union1d(student.seen, np.union1d(teacher.seen, dataset.hashes[rows]))
+    return student.head.ranks.decode(torch.from_numpy(np.mean(np.array(distributions), 0))).numpy()

@@ -1,6 +1,7 @@
 """Opens a stage's DATA, at the size that its encoder needs."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from viewlearn.console import say
@@ -12,20 +13,22 @@ MOVING_MNIST = "moving-mnist"
 
 
 def data_options(settings: DataSettings) -> dict[str, Any]:
-    return {
-        name: getattr(settings, name) for name in ("target", "group", "levels", "unlabeled", "split_seed")
-    }
+    return {name: getattr(settings, name) for name in ("target", "group", "levels", "unlabeled", "split_seed")}
 
 
-def open_data(
-    settings: DataSettings, size: int | Callable[[int], int], white: float | None = None
-) -> Dataset:
+def open_data(settings: DataSettings, size: int | Callable[[int], int], white: float | None = None) -> Dataset:
     if settings.data == MOVING_MNIST:
         dataset = still_frames(settings)
     else:
         dataset = load_dataset(settings.data, size=size, white=white, **data_options(settings))
-    say(*dataset.notes)
+    _echo(dataset.notes)
     return dataset
+
+
+@lru_cache(maxsize=1)
+def _echo(notes: tuple[str, ...]) -> None:
+    """Stages in a row read the same data, and say so once."""
+    say(*notes)
 
 
 def stored_side(typical: int, image_size: int) -> int:

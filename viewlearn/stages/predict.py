@@ -19,9 +19,7 @@ def predict(run: str | Path | None = None, images: str | Path | None = None, **o
     write_table(predictions, out)
     warnings = []
     if unfamiliar := int(predictions["unfamiliar"].eq(True).sum()):
-        warnings.append(
-            f"{unfamiliar:,} images are unlike any seen in training: their intervals promise nothing."
-        )
+        warnings.append(f"{unfamiliar:,} images are unlike any seen in training: their intervals promise nothing.")
     metrics = {
         "images": len(predictions),
         "unfamiliar": unfamiliar,

@@ -61,9 +61,7 @@ def pretrain(data: str | Path | None = None, **options: Any) -> Result:
     if estimate.get("spread", 1) < COLLAPSED or estimate.get("i_nce", 1) < 0.01:
         warnings.append("The features have collapsed or learned nothing: they do not tell images apart.")
     say(*warnings)
-    model = start.model(
-        ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows]
-    )
+    model = start.model(ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows])
     model.seen = np.union1d(model.seen, learned.seen) if learned else model.seen
     sections = [learning.information({"pretrained": estimate}), learning.view_pairs(views, store[rows[:8]])]
     if encoder.card.color:
@@ -76,9 +74,7 @@ def _learned_views(settings: PretrainSettings) -> Model | None:
     if settings.views is None or settings.views in VIEW_NAMES:
         return None
     if not Path(settings.views).exists():
-        raise InputError(
-            f"--views is {settings.views!r}: give a `views` run, or one of {', '.join(VIEW_NAMES)}"
-        )
+        raise InputError(f"--views is {settings.views!r}: give a `views` run, or one of {', '.join(VIEW_NAMES)}")
     learned = load(settings.views)
     if learned.card.encoder.color is None:
         raise InputError(f"--views {settings.views} holds no color space: it must be a `views` run")
@@ -103,9 +99,7 @@ def _with_defaults(settings: PretrainSettings, start: Start, dataset: Dataset) -
     )
 
 
-def _color(
-    settings: PretrainSettings, start: Start, learned: Model | None, dataset: Dataset
-) -> ColorCard | None:
+def _color(settings: PretrainSettings, start: Start, learned: Model | None, dataset: Dataset) -> ColorCard | None:
     """The color transform that the views ask for, if they split channels."""
     if learned:
         color = learned.card.encoder.color
@@ -117,9 +111,7 @@ def _color(
     if start.earlier:
         own = start.earlier.card.encoder.color
         if learned or own is None or own.space != settings.views:
-            raise InputError(
-                f"--init {settings.init} brings its own views ({own or 'simclr'}): leave out --views"
-            )
+            raise InputError(f"--init {settings.init} brings its own views ({own or 'simclr'}): leave out --views")
     return color
 
 
@@ -142,7 +134,5 @@ def _view_makers(settings: PretrainSettings) -> tuple[ViewMaker, ViewMaker]:
     else:
         gray = 0.2 if settings.views in ("simclr", "infomin") and settings.jitter else 0.0
         strong = settings.views == "infomin"
-        maker = TwoCrops(
-            Augment(size, settings.crop_area, settings.flip, settings.jitter, settings.blur, strong, gray)
-        )
+        maker = TwoCrops(Augment(size, settings.crop_area, settings.flip, settings.jitter, settings.blur, strong, gray))
     return maker, maker

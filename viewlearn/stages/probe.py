@@ -44,9 +44,7 @@ def probe(run: str | Path | None = None, data: str | Path | None = None, **optio
     penalty = _fit_linear(model, dataset, features)
     assessment = assess(model, dataset, features=features)
     neighbors = {
-        split: score(
-            model, _vote(model, dataset, features, rows, settings.neighbors), dataset.targets[rows], False
-        )
+        split: score(model, _vote(model, dataset, features, rows, settings.neighbors), dataset.targets[rows], False)
         for split in ("val", "test")
         if len(rows := dataset.rows(split, labeled=True))
     }
@@ -78,9 +76,7 @@ def _fit_linear(model: Model, dataset: Dataset, features: np.ndarray) -> float:
 
 
 def _minimize(head: ordinal.Head, inputs: torch.Tensor, targets: torch.Tensor, penalty: float) -> None:
-    optimizer = torch.optim.LBFGS(
-        head.parameters(), max_iter=150, history_size=20, line_search_fn="strong_wolfe"
-    )
+    optimizer = torch.optim.LBFGS(head.parameters(), max_iter=150, history_size=20, line_search_fn="strong_wolfe")
 
     def objective() -> torch.Tensor:
         optimizer.zero_grad()
@@ -100,8 +96,6 @@ def _vote(model: Model, dataset: Dataset, features: np.ndarray, rows: np.ndarray
     distances, indices = nearest(bank, queries, count)
     votes = np.zeros((len(rows), len(scale)))
     weights = np.exp(-(distances**2) / 2 / VOTE_TEMPERATURE)
-    np.add.at(
-        votes, (np.arange(len(rows))[:, None], scale.index(dataset.targets[training][indices])), weights
-    )
+    np.add.at(votes, (np.arange(len(rows))[:, None], scale.index(dataset.targets[training][indices])), weights)
     median = (votes.cumsum(1) < votes.sum(1, keepdims=True) / 2).sum(1)
     return Answers(scale.values[votes.argmax(1) if model.card.head.name == "classes" else median], None, None)

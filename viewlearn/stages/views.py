@@ -27,9 +27,7 @@ from viewlearn.views.augment import Augment
 from viewlearn.views.color import ColorTransform
 from viewlearn.views.pairs import TwoCrops
 
-LARGEST_DEFAULT_SIZE = (
-    48  # The flow sees one pixel at a time, so what it learns on small images carries over.
-)
+LARGEST_DEFAULT_SIZE = 48  # The flow sees one pixel at a time, so what it learns on small images carries over.
 
 
 @torch.random.fork_rng(devices=[])
@@ -63,16 +61,12 @@ def learn_views(data: str | Path | None = None, **options: Any) -> Result:
     fit_colors(encoder, dataset)
     base = start.encoder(dataset, settings.seed, ColorCard(space=settings.space)).color
     metrics = {}
-    for moment, transform in (
-        {"before": base, "after": encoder.color}.items() if settings.critic_steps else ()
-    ):
+    for moment, transform in {"before": base, "after": encoder.color}.items() if settings.critic_steps else ():
         fresh = start.encoder(dataset, settings.seed + 1, color)
         metrics[moment] = _fresh_estimate(settings, fresh, transform, loop, rows, unseen)
     if not run.writes:
         return Result(run.path, {})
-    model = start.model(
-        ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows]
-    )
+    model = start.model(ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows])
     sections = [
         learning.information(metrics),
         learning.color_views(dataset, {f"Before ({settings.space})": base, "After": encoder.color}),

@@ -40,6 +40,8 @@ class Adversarial(Loop):
         self.labeled, self.targets, self.objectives = labeled, targets, nn.ModuleList(objectives)
         self.reversal = 0.0 if settings.objective == "supervised" else -1.0
         self.temperature, self.flow_rate = settings.temperature, settings.flow_rate
+        # The contest lasts only a few epochs, and its course is worth seeing.
+        self.steps_between_records = min(self.steps_between_records, max(self.steps // 16, 10))
         encoder.color.learn()
 
     def embed(self, pixels: Tensor, gradient_to_flow: float) -> Pair:

@@ -40,9 +40,7 @@ class MoCo(Loop):
         self.critic, self.views = critic, views
         self.keys = copy.deepcopy(critic).requires_grad_(False)
         # At 0.999 the keys would still be their random start when a short run ends.
-        self.momentum = (
-            min(max(1 - 20 / self.steps, 0.9), 0.999) if settings.momentum is None else settings.momentum
-        )
+        self.momentum = min(max(1 - 20 / self.steps, 0.9), 0.999) if settings.momentum is None else settings.momentum
         # In a queue longer than the data, an image would meet its own older keys as negatives.
         length = max(min(settings.queue, len(feed.rows) // 2), feed.batch_size)
         self.losses = nn.ModuleList(_queue_loss(settings.temperature, length) for _ in range(2))

@@ -26,9 +26,7 @@ class Critic(nn.Module):
         super().__init__()
         self.encoder = encoder
         widths = encoder.view_widths[:1] if encoder.shares_tower else encoder.view_widths
-        self.heads = nn.ModuleList(
-            SimCLRProjectionHead(width, max(width, 256), EMBEDDING) for width in widths
-        )
+        self.heads = nn.ModuleList(SimCLRProjectionHead(width, max(width, 256), EMBEDDING) for width in widths)
 
     def forward(self, first: Tensor, second: Tensor) -> Pair:
         return self.project(*self.encoder.pair(first, second))

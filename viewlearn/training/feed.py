@@ -21,9 +21,7 @@ class Store:
         if hardware.fits_on_gpu(pixels.nbytes):
             self.resident = torch.empty(pixels.shape, dtype=torch.uint8, device=hardware.device())
             for start in range(0, len(pixels), UPLOAD_ROWS):
-                self.resident[start : start + UPLOAD_ROWS] = torch.from_numpy(
-                    pixels[start : start + UPLOAD_ROWS]
-                )
+                self.resident[start : start + UPLOAD_ROWS] = torch.from_numpy(pixels[start : start + UPLOAD_ROWS])
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         if self.resident is not None:

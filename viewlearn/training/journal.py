@@ -23,7 +23,7 @@ History = list[dict[str, Any]]
 
 
 class Journal(pl.Callback):
-    """Closes each epoch: review, then history, then checkpoint. Without a run, it keeps nothing on disk."""
+    """Closes each epoch, or part of a long one: review, then history, then checkpoint. Without a run, it keeps nothing on disk."""
 
     def __init__(self, loop: Loop, stage: str, run: Run | None, history: History, bar: Progress) -> None:
         self.loop, self.stage, self.run, self.history, self.bar = loop, stage, run, history, bar
@@ -45,10 +45,12 @@ class Journal(pl.Callback):
         self.sums = self.sums + torch.stack([figure.detach().float() for figure in outputs.values()])
         epoch, position = divmod(batch, self.loop.feed.steps_per_epoch)
         self.done = batch + 1
-        closes = position + 1 == self.loop.feed.steps_per_epoch or self.done == self.loop.steps
+        summed = position % self.loop.steps_between_records + 1
+        epoch_ends = position + 1 == self.loop.feed.steps_per_epoch or self.done == self.loop.steps
+        closes = epoch_ends or summed == self.loop.steps_between_records
         self.bar.update(self.task, completed=self.done)
         if closes or self.done % STEPS_BETWEEN_LOOKS == 0:
-            means = dict(zip(outputs, (torch.as_tensor(self.sums) / (position + 1)).tolist(), strict=True))
+            means = dict(zip(outputs, (torch.as_tensor(self.sums) / summed).tolist(), strict=True))
             self._require_finite(math.isfinite(means["loss"]))
             self.bar.update(self.task, figures=f"loss {means['loss']:.3f}")
             if closes:
@@ -62,7 +64,6 @@ class Journal(pl.Callback):
             return
         write_table(pd.DataFrame(self.history), self.run.path / "history.csv")
         state = {
-            "data": self.run.fingerprint,
             "done": self.done,
             "history": self.history,
             "weights": self.loop.state_dict(),
@@ -73,9 +74,7 @@ class Journal(pl.Callback):
         with atomically(self.checkpoint) as draft:
             draft.write_bytes(content.getbuffer())
         for logger in trainer.loggers:
-            figures = {
-                f"{self.stage}/{name}": v for name, v in self.history[-1].items() if isinstance(v, float)
-            }
+            figures = {f"{self.stage}/{name}": v for name, v in self.history[-1].items() if isinstance(v, float)}
             logger.log_metrics(figures, self.done)
 
     def _restore(self, checkpoint: Path) -> None:
@@ -83,10 +82,6 @@ class Journal(pl.Callback):
             state = torch.load(checkpoint, map_location="cpu", weights_only=True)
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
             raise InputError(f"{checkpoint} is damaged: delete it to start this stage again") from error
-        if self.run and state["data"] != self.run.fingerprint:
-            raise InputError(
-                f"the data has changed since {self.run.path} began: restore it, or start a new run"
-            )
         self.loop.load_state_dict(state["weights"])
         self.done, self.optimizer_state, self.history[:] = state["done"], state["optimizer"], state["history"]
 

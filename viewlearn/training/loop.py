@@ -15,6 +15,7 @@ from viewlearn.settings import TrainingSettings
 from viewlearn.training.feed import Feed
 
 WARM_UP = 0.05
+MOST_STEPS_BETWEEN_RECORDS = 1000
 
 
 class Loop(pl.LightningModule):
@@ -27,6 +28,7 @@ class Loop(pl.LightningModule):
         super().__init__()
         self.settings, self.feed = settings, feed
         self.steps = math.ceil(share * (settings.steps or (settings.epochs or 1) * feed.steps_per_epoch))
+        self.steps_between_records = min(feed.steps_per_epoch, MOST_STEPS_BETWEEN_RECORDS)
 
     def embed(self, *inputs: Any) -> Any:
         raise NotImplementedError
@@ -36,7 +38,7 @@ class Loop(pl.LightningModule):
         raise NotImplementedError
 
     def review(self, step: int) -> dict[str, float]:
-        """Figures on validation images, at the end of the epoch whose last step this is."""
+        """Figures on validation images, for the history's row that ends with this step."""
         return {}
 
     def parameter_groups(self) -> list[dict[str, Any]]:

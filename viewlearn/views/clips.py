@@ -20,9 +20,7 @@ class ClipAndFrame:
 
     def __call__(self, pixels: Tensor) -> Pair:
         scenes = self.world.draw(len(pixels))
-        others = replace(
-            self.world.draw(len(pixels)), **{name: getattr(scenes, name) for name in self.shared}
-        )
+        others = replace(self.world.draw(len(pixels)), **{name: getattr(scenes, name) for name in self.shared})
         clips = self.world.render(scenes, range(self.frames))
         image = self.world.render(others, range(self.frames, self.frames + 1))[:, 0]
         return planes(clips.flatten(0, 1)).div_(255).unflatten(0, clips.shape[:2]), whole(image, self.size)

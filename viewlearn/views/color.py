@@ -80,9 +80,7 @@ class ColorTransform(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         count, _, height, width = images.shape
         with float32(images.device):
-            colors = (
-                images.transpose(0, 1).to(torch.float32, memory_format=torch.contiguous_format).flatten(1)
-            )
+            colors = images.transpose(0, 1).to(torch.float32, memory_format=torch.contiguous_format).flatten(1)
             tabulated = self.training and self.flow is not None and not self.learning
             colors = self._looked_up(colors) if tabulated else self._exact(colors)
         return colors.reshape(3, count, height, width).transpose(0, 1)

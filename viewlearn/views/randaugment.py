@@ -18,9 +18,7 @@ COS, SIN = math.cos(math.radians(30)), math.sin(math.radians(30))
 def equalize(images: Tensor) -> Tensor:
     """Flatten each channel's histogram, by Pillow's rule."""
     levels = (images * 255).round().long().flatten(2)
-    counts = images.new_zeros(*levels.shape[:2], 256).scatter_add_(
-        2, levels, torch.ones_like(images).flatten(2)
-    )
+    counts = images.new_zeros(*levels.shape[:2], 256).scatter_add_(2, levels, torch.ones_like(images).flatten(2))
     step = (levels.shape[2] - counts.gather(2, levels.amax(2, keepdim=True))) // 255
     table = ((counts.cumsum(2) - counts + step // 2) // step.clamp(min=1)).clamp(max=255)
     return (torch.where(step > 0, table.gather(2, levels), levels) / 255).reshape(images.shape)

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow lint bench
+
+demo: .venv/.ready
+	$(BIN)/viewlearn demo
+
+test: .venv/.ready
+	$(BIN)/pytest -q
+
+test-slow: .venv/.ready
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/.ready
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/.ready
+	for name in pretraining augmentation views supervised objectives verbs; do \
+		$(BIN)/python -m benchmarks.$$name || exit 1; \
+	done
+
+.venv/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Speed, as ratios within one run. Each module runs as `python -m benchmarks.NAME`."""

@@ -1,0 +1,53 @@
+"""Time to 56 % linear accuracy on STL-10: `python -m benchmarks.accuracy DATA [MINUTES]`.
+
+lightly's tutorial recipe gets a whole schedule that fills MINUTES (30 by default), and then the same probe.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import viewlearn
+from benchmarks.harness import isolated, show, time_training
+from benchmarks.rivals import SIZE, with_lightly
+from viewlearn.data import load_dataset
+from viewlearn.models.card import EncoderCard, ModelCard
+from viewlearn.models.model import Model
+from viewlearn.models.saving import save
+
+RECIPE = Path(__file__).parents[1] / "configs" / "quick-pretraining.yaml"
+BATCH_SIZE = 128
+
+
+def ours(data: str, out: Path) -> None:
+    viewlearn.pretrain(data, config=RECIPE, out=out)
+
+
+def lightlys(data: str, out: Path, steps: int) -> None:
+    dataset = load_dataset(data, size=SIZE)
+    trained = with_lightly(dataset.pixels[dataset.rows("train")], BATCH_SIZE, steps)
+    card = EncoderCard(architecture="resnet18", width=None, image_size=SIZE)
+    model = Model(ModelCard(reading=dataset.reading, encoder=card))
+    model.encoder.tower.load_state_dict(trained.backbone.state_dict())
+    save(model, out)
+
+
+def main(data: str, minutes: str = "30") -> None:
+    pixels = np.array(load_dataset(data, size=SIZE).pixels[:2048])
+    steps = round(60 * float(minutes) / time_training(with_lightly, pixels, BATCH_SIZE, 7).step)
+    rows = {}
+    for name, train, options in (("viewlearn", ours, {}), ("lightly's tutorial", lightlys, {"steps": steps})):
+        with tempfile.TemporaryDirectory() as folder:
+            began = time.perf_counter()
+            isolated(train, data, Path(folder, "run"), **options)
+            seconds = time.perf_counter() - began
+            scores = viewlearn.probe(Path(folder, "run"), data, out=Path(folder, "probe")).metrics["test"]
+        rows[name] = {"seconds": seconds, "accuracy %": 100 * scores["all"]["accuracy"]}
+    show("Pretraining, then a linear probe", rows)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

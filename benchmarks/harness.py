@@ -1,0 +1,90 @@
+"""Made-up images, and timing a contender in a process of its own."""
+
+import multiprocessing
+import resource
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from sklearn.datasets import load_sample_images
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from viewlearn.console import console
+
+GPU = torch.cuda.is_available()
+DEVICE = "cuda" if GPU else "cpu"
+WARM_UP_STEPS = 3
+
+
+@dataclass(frozen=True)
+class Timing:
+    step: float  # Seconds: the mean after warming up
+    warm_up: float  # Seconds until the end of the third step
+    gigabytes: float  # Peak memory: the GPU's, or else the main process's
+
+
+@contextmanager
+def photos(count: int, size: tuple[int, int]) -> Iterator[Path]:
+    """A temporary table of JPEG files, cut from scikit-learn's two photos, with a long-tailed target."""
+    random = np.random.default_rng(0)
+    sources = [Image.fromarray(photo) for photo in load_sample_images().images]
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name, "images")).mkdir()
+        for number, (left, top, side) in enumerate(random.random((count, 3)) * (300, 150, 150) + (0, 0, 64)):
+            picture = sources[number % 2].resize(size, Image.Resampling.NEAREST, (left, top, left + side, top + side))
+            picture.save(folder / f"{number}.jpg", quality=90)
+        table = pd.DataFrame({"path": [f"images/{number}.jpg" for number in range(count)]})
+        # The target follows from the file, so that two files that happen to be equal do not contradict each other.
+        table["age"] = [20 + (Path(name, path).stat().st_size % 100) ** 2 // 150 for path in table["path"]]
+        table.to_csv(Path(name, "labels.csv"), index=False)
+        yield Path(name, "labels.csv")
+
+
+def isolated(work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Contenders must not share a process: viewlearn tunes the allocator, which would speed up the others."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments, **options).result()
+
+
+def time_training(train: Callable[..., object], *arguments: Any, **options: Any) -> Timing:
+    """Time whatever calls an optimizer's `step`, from the outside."""
+    return isolated(_timed, train, *arguments, **options)
+
+
+def _timed(train: Callable[..., object], *arguments: Any, **options: Any) -> Timing:
+    console.quiet, ends = True, []
+
+    def note(*_: object) -> None:
+        if GPU:
+            torch.cuda.synchronize()
+        ends.append(time.perf_counter())
+
+    register_optimizer_step_post_hook(note)
+    began = time.perf_counter()
+    train(*arguments, **options)
+    steps = [after - before for before, after in pairwise(ends[WARM_UP_STEPS - 1 :])]
+    peak = torch.cuda.max_memory_allocated() if GPU else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return Timing(statistics.mean(steps), ends[WARM_UP_STEPS - 1] - began, peak / 1e9)
+
+
+def run_verb(verb: str, *arguments: Any, **options: Any) -> Any:
+    """One of viewlearn's verbs, into a temporary folder."""
+    import viewlearn
+
+    with tempfile.TemporaryDirectory() as folder:
+        return getattr(viewlearn, verb)(*arguments, out=Path(folder, "out"), **options).metrics
+
+
+def show(title: str, rows: dict[str, dict[str, float]]) -> None:
+    print(f"\n{title}\n{pd.DataFrame(rows).T.round(2).to_string()}", flush=True)

@@ -1,0 +1,37 @@
+"""SimCLR, ResNet-18, 96 px: viewlearn through its Lightning path, beside lightly's recipe and kornia's."""
+
+import numpy as np
+
+from benchmarks.harness import GPU, photos, run_verb, show, time_training
+from benchmarks.rivals import SIZE, with_kornia, with_lightly
+from viewlearn.data import load_dataset
+
+BATCH_SIZE, STEPS, IMAGES = (512, 200, 20_000) if GPU else (128, 13, 2_500)
+LIGHTLYS_AUGMENTATION = {"views": "simclr", "crop_area": 0.08, "jitter": 1.0, "blur": 0.5}
+
+
+def main() -> None:
+    with photos(IMAGES, (SIZE, SIZE)) as table:
+        pixels = np.array(load_dataset(table, size=SIZE).pixels)
+        # On a GPU a real run is long enough to be compiled by default, and this one is not.
+        ours = {"encoder": "resnet18", "batch_size": BATCH_SIZE, "steps": STEPS, "compile": GPU}
+        timings = {
+            "lightly's tutorial": time_training(with_lightly, pixels, BATCH_SIZE, STEPS),
+            "lightly, bf16": time_training(with_lightly, pixels, BATCH_SIZE, STEPS, bf16=True),
+            "kornia, bf16": time_training(with_kornia, pixels, BATCH_SIZE, STEPS),
+            "viewlearn": time_training(run_verb, "pretrain", table, **ours, **LIGHTLYS_AUGMENTATION),
+        }
+    rows = {
+        name: {
+            "images/s": BATCH_SIZE / timing.step,
+            "viewlearn's lead": timing.step / timings["viewlearn"].step,
+            "peak GB": timing.gigabytes,
+            "warm-up s": timing.warm_up,
+        }
+        for name, timing in timings.items()
+    }
+    show(f"Pretraining at batch {BATCH_SIZE}", rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,8 @@
+# Accuracy against I_NCE for six color spaces.
+# At about the scale of the paper, for a GPU. It has not been run.
+verb: study
+name: colors
+seeds: 3
+encoder: resnet50
+image_size: 96
+epochs: 200

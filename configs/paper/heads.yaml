@@ -1,0 +1,9 @@
+# Every head, with and without weights and RankSim. Give it DATA.
+# At about the scale of the paper, for a GPU. It has not been run.
+verb: study
+name: heads
+seeds: 3
+encoder: resnet50
+image_size: 224
+epochs: 90
+batch_size: 256

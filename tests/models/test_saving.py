@@ -1,0 +1,59 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import viewlearn
+from viewlearn import InputError
+
+KEPT = Path(__file__).parent / "format-1"
+
+
+@pytest.fixture
+def copy(tuned, tmp_path):
+    return Path(shutil.copytree(tuned.path / "model", tmp_path / "model"))
+
+
+def edit(folder, change):
+    card = json.loads((folder / "model.json").read_text())
+    change(card)
+    (folder / "model.json").write_text(json.dumps(card))
+
+
+def test_a_model_of_format_1_still_predicts_what_it_did():
+    found = viewlearn.load(KEPT).predict(np.load(KEPT / "images.npy")).drop(columns="path")
+    expected = pd.read_csv(KEPT / "predictions.csv").drop(columns="path")
+    np.testing.assert_allclose(found.to_numpy(float), expected.to_numpy(float), atol=1e-3)
+
+
+def test_the_model_folder_is_enough(copy, tuned, discs):
+    assert sorted(path.name for path in copy.iterdir()) == ["model.json", "model.safetensors"]
+    pd.testing.assert_frame_equal(viewlearn.load(copy).predict(discs[0]), tuned.model.predict(discs[0]))
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        (lambda card: card.update(format=2), "format 2.*upgrade"),
+        (lambda card: card.pop("reading"), "damaged"),
+        (lambda card: card["encoder"].update(width=8), "damaged"),
+        (lambda card: card["encoder"].update(color=None), "damaged"),
+        (lambda card: card["encoder"].update(architecture="hf-hub:stranger/model"), "neither `small` nor"),
+        (lambda card: card["head"].update(name="os.system"), "damaged"),
+        (lambda card: card["intervals"].pop("thresholds"), "damaged"),
+    ],
+)
+def test_a_newer_or_altered_card_is_refused(copy, change, message):
+    edit(copy, change)
+    with pytest.raises(InputError, match=message):
+        viewlearn.load(copy)
+
+
+@pytest.mark.parametrize("name", ["model.json", "model.safetensors"])
+def test_a_cut_off_file_is_refused(copy, name):
+    (copy / name).write_bytes((copy / name).read_bytes()[:-40])
+    with pytest.raises(InputError, match="damaged"):
+        viewlearn.load(copy)

@@ -1,0 +1,56 @@
+"""What a new user meets first: the README, the notebooks and an installed copy."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from viewlearn.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+
+
+def test_the_readmes_examples_run(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, source in {"labels.csv": table, "images": "", "photos": "", "new-photos": ""}.items():
+        Path(name).symlink_to(source or table.parent / "images")
+    commands = [shlex.split(line, comments=True) for block in blocks("sh") for line in block.splitlines()]
+    verbs = [words[1:] for words in commands if words[:1] == ["viewlearn"]]
+    assert verbs and blocks("python")
+    for words in verbs:
+        assert main(words + ["--minutes", "0.2", "--init", "none"] * (words[0] == "fit")) == 0
+    for block in blocks("python"):
+        exec(block, {})
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for link in re.findall(r"]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_and_shows_a_plot(path, tmp_path):
+    notebook = NotebookClient(nbformat.read(path, 4), resources={"metadata": {"path": tmp_path}}).execute()
+    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+
+
+@pytest.mark.slow
+def test_a_wheel_runs_the_demo_away_from_the_checkout(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site := tmp_path / "site")
+    script = f"import viewlearn; assert viewlearn.__file__.startswith({str(site)!r}); viewlearn.demo(minutes=0.4)"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
+    assert (tmp_path / "runs" / "demo-1" / "report.html").exists()

@@ -1,0 +1,72 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from viewlearn.models.card import ColorCard, EncoderCard
+from viewlearn.models.encoders import build_encoder
+from viewlearn.settings import PretrainSettings, ViewsSettings
+from viewlearn.training.adversarial import Adversarial
+from viewlearn.training.contrastive import MoCo
+from viewlearn.training.critic import Critic, info_nce
+from viewlearn.training.feed import Feed, Store
+from viewlearn.views.augment import Augment
+from viewlearn.views.pairs import TwoCrops
+
+CROPS = TwoCrops(Augment(16, crop_area=0.2))
+
+
+@pytest.fixture
+def feed(discs):
+    return Feed(Store(np.stack(discs[0])), np.arange(200), 32, 0)
+
+
+@pytest.fixture
+def encoder():
+    torch.manual_seed(0)
+    color = ColorCard(space="rgb", flow="vp")
+    return build_encoder(EncoderCard(architecture="small", width=4, image_size=16, color=color))
+
+
+def test_info_nce_against_the_obvious_version_and_its_bounds():
+    first, second = torch.randn(2, 8, 5)
+    scores = F.cosine_similarity(first[:, None], second[None], dim=2) / 0.2
+    expected = (F.cross_entropy(scores, torch.arange(8)) + F.cross_entropy(scores.T, torch.arange(8))) / 2
+    torch.testing.assert_close(info_nce(first, second, 0.2), expected)
+    assert info_nce(torch.eye(8), torch.eye(8), 0.01) == pytest.approx(0, abs=1e-6)
+    assert info_nce(torch.ones(8, 5), torch.ones(8, 5), 0.1) == pytest.approx(math.log(8))
+
+
+@pytest.mark.parametrize("player, direction", [("color", 1), ("towers", -1)])
+def test_the_flow_raises_the_loss_that_the_towers_lower(feed, encoder, player, direction):
+    loop = Adversarial(ViewsSettings(data="", objective="unsupervised"), feed, encoder, CROPS)
+
+    def loss():
+        loop.reseed(0)
+        return loop.figures(0)["loss"]
+
+    (before := loss()).backward()
+    parameters = list(getattr(encoder, player).parameters())
+    length = torch.cat([parameter.grad.flatten() for parameter in parameters]).norm()
+    for parameter in parameters:
+        parameter.data -= 1e-3 * parameter.grad / length
+    assert direction * (loss() - before) > 0
+
+
+def test_the_supervised_flow_ignores_the_critics(feed, encoder):
+    Adversarial(ViewsSettings(data="", objective="supervised"), feed, encoder, CROPS).figures(0)["loss"].backward()
+    assert not any(parameter.grad.any() for parameter in encoder.color.parameters())
+    assert all(parameter.grad.any() for parameter in encoder.towers.parameters())
+
+
+def test_moco_queues_keys_from_a_copy_that_trails_the_critic(feed, encoder):
+    loop = MoCo(PretrainSettings(data="", temperature=0.2, momentum=0.75), feed, Critic(encoder), CROPS)
+    weight, key_weight = (next(critic.encoder.towers.parameters()) for critic in (loop.critic, loop.keys))
+    weight.data += 1
+    queue = loop.state_dict()["losses.0.memory_bank.bank"].clone()
+    loop.figures(0)["loss"].backward()
+    torch.testing.assert_close(key_weight, weight - 0.75)
+    assert key_weight.grad is None
+    assert (loop.state_dict()["losses.0.memory_bank.bank"] != queue).any(1).sum() == 32

@@ -1,0 +1,1 @@
+"""`fit` and `demo`: the stages composed under a time budget."""

@@ -1,0 +1,122 @@
+"""`viewlearn fit`: from a folder and a few labels to the best model that the time allows."""
+
+import time
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from viewlearn.console import say
+from viewlearn.data import Dataset, write_table
+from viewlearn.errors import InputError
+from viewlearn.fitting.plan import Plan, make_plan
+from viewlearn.fitting.routes import train_candidates, validation_error
+from viewlearn.models.card import ModelCard
+from viewlearn.models.encoders import SplitEncoder
+from viewlearn.models.heads import head_for
+from viewlearn.models.model import Model
+from viewlearn.report import learning
+from viewlearn.report.page import Section, render
+from viewlearn.report.tables import comparison_table
+from viewlearn.runs import Result, Run
+from viewlearn.settings import FinetuneSettings, FitSettings
+from viewlearn.stages.assessment import assess, score
+from viewlearn.stages.chain import Chain
+from viewlearn.stages.inputs import open_data
+from viewlearn.stages.start import Start
+
+CONSTANT = "a constant guess"
+STARTUP_SECONDS = 8  # Imports and timing the machine
+
+
+@torch.random.fork_rng(devices=[])
+def fit(data: str | Path | None = None, **options: Any) -> Result:
+    """Check, learn views, pretrain, fine-tune, calibrate and report. The options are those of `FitSettings`."""
+    began = time.monotonic()
+    settings = FitSettings.resolve(data=data, **options)
+    dataset = Start.at(None, settings.encoder, None, settings.image_size).open(settings)
+    constant = _constant_model(settings, dataset)
+    if len(dataset.rows("val", labeled=True)) < 2:
+        raise InputError("`fit` chooses on validation images, and there are too few labels to set some aside")
+    plan = _plan(settings, dataset, 0.97 * 60 * settings.minutes - (time.monotonic() - began) - STARTUP_SECONDS)
+    settings = settings.but(plan=asdict(plan))
+    run = Run(settings, settings.out, dataset.fingerprint)
+
+    chain = Chain(run.path / "stages", settings.but(encoder=None, init=None, image_size=None))
+    candidates = train_candidates(chain, settings, plan, dataset)
+    scores = {CONSTANT: _constant_scores(constant, dataset)} | {name: c.metrics for name, c in candidates.items()}
+    chosen = min(scores, key=lambda name: validation_error(scores[name]))
+    say(f"Best on validation images: {chosen}.")
+    model = candidates[chosen].model if chosen in candidates else constant
+    histories = sorted(chain.folder.glob("*/history.csv"))
+    rows = pd.concat({path.parent.name: pd.read_csv(path) for path in histories}, names=["run"]).reset_index("run")
+    write_table(rows, run.path / "history.csv")
+
+    dataset = open_data(settings, model.card.reading.size, model.card.reading.white)
+    assessment = assess(model, dataset)
+    split = "test" if "test" in assessment.metrics else "val"
+    comparison = {name: metrics[split] for name, metrics in scores.items()}
+    sections = [_comparison(comparison, chosen, split, bool(plan.public)), *assessment.sections]
+    if isinstance(model.encoder, SplitEncoder):
+        sections.append(learning.color_views(dataset, {str(model.card.encoder.color): model.encoder.color}))
+    assert dataset.target is not None
+    report = render(
+        f"Predicting {dataset.target.name}", sections, settings, dataset.notes, assessment.metrics["warnings"]
+    )
+    validation = {name: validation_error(metrics) for name, metrics in scores.items()}
+    return run.finish(
+        assessment.metrics | {"chosen": chosen, "validation_errors": validation, "comparison": comparison},
+        report,
+        model,
+    )
+
+
+def _plan(settings: FitSettings, dataset: Dataset, seconds: float) -> Plan:
+    if settings.plan is None:
+        return make_plan(settings, dataset, seconds)
+    if set(settings.plan) != (names := {field.name for field in fields(Plan)}):
+        raise InputError(f"the plan must have exactly these entries: {', '.join(sorted(names))}")
+    return Plan(**settings.plan)
+
+
+def _constant_model(settings: FitSettings, dataset: Dataset) -> Model:
+    """Answers with the training labels' own distribution, whatever the image."""
+    head = head_for(
+        dataset,
+        None,
+        default="sord",
+        options=FinetuneSettings(data="", period=settings.period).head_options(),
+    )
+    encoder = Start.at(None, "small", 1, 16).encoder(dataset, 0)
+    model = Model(ModelCard(reading=dataset.reading, encoder=encoder.card, head=head), encoder)
+    assert model.head is not None
+    counts = torch.tensor(model.head.scale.counts + 1e-6)
+    model.head.linear.load_state_dict({"weight": torch.zeros(len(counts), encoder.width), "bias": counts.log()})
+    return model
+
+
+def _constant_scores(model: Model, dataset: Dataset) -> dict[str, Any]:
+    return {
+        split: score(
+            model,
+            model.answer(np.zeros((len(rows), model.encoder.width), "f4")),
+            dataset.targets[rows],
+            False,
+        )
+        for split in ("val", "test")
+        if len(rows := dataset.rows(split, labeled=True))
+    }
+
+
+def _comparison(scores: dict[str, dict[str, Any]], chosen: str, split: str, with_public: bool) -> Section:
+    text = (
+        f"Every model that was tried, on the same {scores[chosen]['all']['count']:,} {split} images. The one that "
+        f"was best on validation images is delivered: {chosen}. Brackets hold 95 % ranges; where two overlap "
+        "widely, the difference may be chance."
+    )
+    if not with_public:
+        text += " No public weights were tried."
+    return Section("Did pretraining help?", text, comparison_table(scores))

@@ -1,0 +1,40 @@
+"""Runs stages in the sub-folders of a larger run, skipping those that have finished."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from viewlearn.console import say
+from viewlearn.runs import Result, is_finished
+from viewlearn.settings import FinetuneSettings, PretrainSettings, ProbeSettings, Settings, ViewsSettings
+from viewlearn.stages.finetune import finetune
+from viewlearn.stages.pretrain import pretrain
+from viewlearn.stages.probe import probe
+from viewlearn.stages.views import learn_views
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Each stage gets those of `settings` that it knows, and then its own options."""
+
+    folder: Path
+    settings: Settings
+
+    def views(self, name: str = "views", **options: Any) -> Result:
+        return self._run(learn_views, ViewsSettings, name, options)
+
+    def pretrain(self, name: str = "pretrain", **options: Any) -> Result:
+        return self._run(pretrain, PretrainSettings, name, options)
+
+    def probe(self, name: str = "probe", **options: Any) -> Result:
+        return self._run(probe, ProbeSettings, name, options)
+
+    def finetune(self, name: str = "finetune", **options: Any) -> Result:
+        return self._run(finetune, FinetuneSettings, name, options)
+
+    def _run(self, stage: Any, kind: type[Settings], name: str, options: dict[str, Any]) -> Result:
+        out = self.folder / name
+        if is_finished(out):
+            return Result.of(out)
+        say(f"→ {out}")
+        return stage(**self.settings.shared_with(kind) | options, out=out)
