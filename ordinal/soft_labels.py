@@ -21,7 +21,8 @@ class SoftLabels:
         squared    (y − r)² / 2τ²              log        (log y − log r)² / 2τ²
 
     or `distance(y, r) / softness` for a function of y (..., 1) and r (K,). The width τ is `softness` times
-    the larger of half a step and a tenth of the targets' spread, so that it follows their units.
+    the larger of half a step and 0.72 · spread · n^(−1/5). Like a kernel density's bandwidth, it follows the
+    targets' units and narrows as the number n of training targets grows.
     """
 
     def __init__(
@@ -41,7 +42,8 @@ class SoftLabels:
                 raise ValueError(f"distance 'log' needs positive targets, got {scale.values[0]:g}")
             scale = Scale(np.log(scale.values), scale.counts, scale.discrete)
         self.distance, self.period = distance, period
-        self.width = softness if callable(distance) else softness * max(scale.step / 2, scale.spread / 10)
+        bandwidth = 0.72 * scale.spread * float(scale.counts.sum()) ** -0.2
+        self.width = softness if callable(distance) else softness * max(scale.step / 2, bandwidth)
 
     def __call__(self, targets: Tensor, ranks: Tensor) -> Tensor:
         """Targets (...) and ranks (K,) → (..., K)."""

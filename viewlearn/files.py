@@ -7,12 +7,14 @@ from pathlib import Path
 
 from viewlearn.errors import InputError
 
+DRAFT = ".draft-"
+
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yields a hidden draft to write, which then takes the place of `path` in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    draft = path.with_name(f"{DRAFT}{os.getpid()}-{path.name}")
     try:
         yield draft
         with draft.open("r+b") as file:

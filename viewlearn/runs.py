@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from viewlearn import hardware
 from viewlearn.errors import InputError, TrainingError
-from viewlearn.files import write_text
+from viewlearn.files import DRAFT, write_text
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load, save
 from viewlearn.settings import Settings
@@ -60,14 +60,16 @@ class Run:
     """A folder claimed for these settings: a new one, or an unfinished run of the very same settings."""
 
     def __init__(self, settings: Settings, out: Path | None, fingerprint: str = "") -> None:
-        if out is None and hardware.world_size() > 1:
-            raise InputError("under torchrun, give --out, so that all processes agree on the folder")
+        if hardware.world_size() > 1 and (out is None or settings.verb not in ("views", "pretrain", "finetune")):
+            raise InputError("torchrun runs `views`, `pretrain` and `finetune`, each with an --out for all processes")
         self.path = out or new_folder(settings.verb)
         self.started = time.monotonic()
         self.writes = hardware.rank() == 0
         if self.writes:
             self._claim(settings)
             self._require_same_data(fingerprint)
+            for draft in self.path.rglob(f"{DRAFT}*"):  # Left by a kill
+                draft.unlink()
 
     def _claim(self, settings: Settings) -> None:
         refuse_finished(self.path)

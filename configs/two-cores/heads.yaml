@@ -1,6 +1,6 @@
 # Every head, with and without weights and RankSim. Give it DATA.
-# For two cores: one seed, a narrow encoder and a short schedule, so small differences are noise.
+# For two cores: one seed, small images and a short schedule, so small differences are noise.
 verb: study
 name: heads
-image_size: 48
+image_size: 32
 epochs: 5

@@ -53,7 +53,13 @@ def test_a_browser_shows_every_picture_without_scrolling_sideways(tuned, width, 
     measure = """<script>onload = () => document.title = `broken ${[...document.images].filter(
         image => !image.naturalWidth).length} wide ${document.documentElement.scrollWidth > innerWidth}`</script>"""
     (tmp_path / "page.html").write_text((tuned.path / "report.html").read_text() + measure)
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update".split()
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
     flags += [f"--user-data-dir={tmp_path}", f"--window-size={width},900", *["--no-sandbox"] * (os.geteuid() == 0)]
     shown = subprocess.run(["chromium", *flags, "--dump-dom", tmp_path / "page.html"], capture_output=True, text=True)
     assert "<title>broken 0 wide false</title>" in shown.stdout

@@ -92,7 +92,7 @@ def test_units_change_only_the_units_of_the_answer(write_data, discs, table, tin
 
 
 def test_few_labels_train_and_say_that_they_cannot_calibrate(write_data, discs, tmp_path):
-    result = viewlearn.finetune(write_data(discs[0][:11], discs[1][:11]), width=4, epochs=2, out=tmp_path)
+    result = viewlearn.finetune(write_data(discs[0][:11], discs[1][:11]), width=4, epochs=2, head="sord", out=tmp_path)
     assert pd.read_csv(tmp_path / "history.csv")["step"].tolist() == [1, 2]
     assert "No intervals" in result.metrics["warnings"][0]
     assert result.model.predict(discs[0][:2])["lower"].isna().all()

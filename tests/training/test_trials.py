@@ -19,7 +19,8 @@ def ripeness(random, value):
 
 
 @pytest.mark.parametrize(
-    "draw, expected", [(steering, {"flip": False}), (ripeness, {"jitter": 0, "flip": True, "crop_area": 0.7})]
+    "draw, expected",
+    [(steering, {"flip": False, "crop_area": 1}), (ripeness, {"jitter": 0, "flip": True, "crop_area": 0.7})],
 )
 def test_a_change_that_ruins_the_target_is_left_off(draw, expected, write_data, tiny, tmp_path):
     random = np.random.default_rng(0)
@@ -31,9 +32,9 @@ def test_a_change_that_ruins_the_target_is_left_off(draw, expected, write_data, 
 
 
 def test_a_model_without_skill_lets_nothing_in():
-    trials = Trials(Augment(16), {"flip": "off"})
+    trials = Trials.of(16, {"flip": None, "crop_area": None}, can_validate=True)
     trials.hold(0.5, lambda augment: np.ones(50), constant_error=1.0)
-    assert not trials.augment.flip and trials.is_due(0.6)
+    assert trials.augment == Augment(16) and trials.is_due(0.6)
 
 
 def test_a_change_that_still_hurts_after_training_with_it_is_put_out_for_good():

@@ -38,8 +38,9 @@ def test_reference_colors():
 def test_every_space_is_standardized_in_float32(space, images):
     transform = ColorTransform(space)
     transform.fit(images)
+    exact = transform(images)
     with torch.autocast("cpu", torch.bfloat16):
-        assert torch.equal(transform(images), exact := transform.eval()(images))
+        assert torch.equal(transform(images), exact)
     torch.testing.assert_close(channels(exact).mean(1), torch.zeros(3), atol=1e-3, rtol=0)
     torch.testing.assert_close(channels(exact).std(1), torch.ones(3), atol=1e-2, rtol=0)
 

@@ -3,7 +3,6 @@
 import csv
 import io
 import math
-import os
 import re
 from dataclasses import dataclass
 from itertools import islice
@@ -13,6 +12,7 @@ import pandas as pd
 
 from viewlearn.data.files import MAX_ROWS, fold, is_image_name
 from viewlearn.errors import InputError
+from viewlearn.files import atomically
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm")
 MAX_BYTES = 1_000_000_000
@@ -78,16 +78,8 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     safe = frame.rename(columns=_escape)
     for name in safe.select_dtypes(exclude="number"):
         safe[name] = safe[name].map(_escape)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            safe.to_csv(draft, index=False, lineterminator="\n", errors="backslashreplace")
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    with atomically(path) as draft:
+        safe.to_csv(draft, index=False, lineterminator="\n", errors="backslashreplace", compression=None)
 
 
 def _escape(cell: object) -> object:

@@ -58,8 +58,8 @@ def demo_data(folder: str | Path, seed: int = 0, images: dict[str, int] = IMAGES
 
 def _draw(random: np.random.Generator, photos: list[Image.Image], digits: np.ndarray) -> Image.Image:
     """A patch of a photo, with each digit in its own cell and in an ink of its own."""
-    photo, side = photos[random.integers(len(photos))], random.integers(SIDE, 4 * SIDE)
-    left, top = random.integers(photo.width - side), random.integers(photo.height - side)
+    photo, side = photos[random.integers(len(photos))], int(random.integers(SIDE, 4 * SIDE))
+    left, top = random.integers((photo.width - side, photo.height - side)).tolist()
     picture = photo.resize((SIDE, SIDE), box=(left, top, left + side, top + side))
     cell = SIDE // CELLS
     for digit, place in zip(digits, random.permutation(CELLS**2), strict=False):

@@ -94,7 +94,9 @@ def _constant_model(settings: FitSettings, dataset: Dataset) -> Model:
     model = Model(ModelCard(reading=dataset.reading, encoder=encoder.card, head=head), encoder)
     assert model.head is not None
     counts = torch.tensor(model.head.scale.counts + 1e-6)
-    model.head.linear.load_state_dict({"weight": torch.zeros(len(counts), encoder.width), "bias": counts.log()})
+    model.head.get_submodule("linear").load_state_dict(
+        {"weight": torch.zeros(len(counts), encoder.width), "bias": counts.log()}
+    )
     return model
 
 

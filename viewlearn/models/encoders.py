@@ -65,7 +65,7 @@ Encoder = PlainEncoder | SplitEncoder
 
 def build_encoder(card: EncoderCard, pretrained: bool = False) -> Encoder:
     encoder = (SplitEncoder if card.color else PlainEncoder)(card, pretrained)
-    return encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return encoder.to(memory_format=torch.channels_last)
 
 
 def _for_convolution(images: Tensor) -> Tensor:

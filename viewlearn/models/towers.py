@@ -1,6 +1,7 @@
 """One network from channels to features: the small encoder, or any of timm's."""
 
 import difflib
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -25,7 +26,7 @@ def build_tower(card: EncoderCard, channels: int, pretrained: bool = False) -> n
         raise InputError(f"the encoder {name!r} is neither `small` nor an architecture of timm{hint}")
     try:
         configuration = timm.get_pretrained_cfg(name)
-        sized = {"img_size": card.image_size} if configuration and configuration.fixed_input_size else {}
+        sized: Any = {"img_size": card.image_size} if configuration and configuration.fixed_input_size else {}
         return timm.create_model(name, pretrained=pretrained, num_classes=0, in_chans=channels, **sized)
     except Exception as error:  # The hub's client raises errors of many kinds.
         action = "get the public weights" if pretrained else "build the encoder"
@@ -41,4 +42,4 @@ def normalization(tower: nn.Module) -> tuple[torch.Tensor, torch.Tensor]:
 
 def feature_width(tower: nn.Module) -> int:
     # Some of timm's networks widen their features once more after pooling.
-    return getattr(tower, "head_hidden_size", None) or tower.num_features
+    return getattr(tower, "head_hidden_size", None) or cast(int, tower.num_features)

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import matplotlib
 import numpy as np
@@ -16,7 +16,7 @@ import ordinal
 from viewlearn.report.page import Plot
 
 BLUE, ORANGE, GRAY = "#2b6cb0", "#d9822b", "#d5dae0"
-STYLE = {"text.parse_math": False, "text.usetex": False, "axes.spines.top": False, "axes.spines.right": False}
+STYLE: Any = {"text.parse_math": False, "text.usetex": False, "axes.spines.top": False, "axes.spines.right": False}
 MOST_POINTS = 3000
 P = ParamSpec("P")
 
@@ -130,7 +130,7 @@ def bars(axes: Axes, title: str, means: pd.DataFrame, deviations: pd.DataFrame) 
 def against_information(
     axes: Axes,
     measure: str,
-    lines: dict[str, tuple[Sequence[str], np.ndarray, np.ndarray, np.ndarray]],
+    lines: dict[str, tuple[list[str], pd.Series, pd.Series, pd.Series]],
     joined: bool,
 ) -> None:
     """Each line has its points' names, their I_NCE, their figures and those figures' error bars."""

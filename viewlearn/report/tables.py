@@ -19,7 +19,9 @@ SHARES = ("accuracy", "balanced_accuracy", "coverage")
 
 def figure(row: dict[str, Any], name: str, with_interval: bool = False) -> str:
     def text(value: float | None) -> str:
-        return f"{100 * value:.1f} %" if name in SHARES and value is not None else number(value)
+        if value is not None and name in SHARES:
+            return f"{100 * value:.1f} %"
+        return f"{value:z.3f}" if value is not None and name == "kappa" else number(value)
 
     interval = row.get(f"{name}_interval") if with_interval else None
     return text(row.get(name)) + (f" ({text(interval[0])} to {text(interval[1])})" if interval else "")

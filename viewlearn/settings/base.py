@@ -108,7 +108,7 @@ def read_recipe(path: str | Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold lines of `setting: value`")
     recipe = {}
-    for key, node in document.value if values else ():
+    for key, node in document.value if document and values else ():
         name = key.value.strip().lstrip("-").lower().replace("-", "_").replace(" ", "_")
         if name in recipe:
             raise InputError(f"{path}, line {key.start_mark.line + 1}: {key.value!r} is set twice")

@@ -60,7 +60,7 @@ class StudySettings(TrainingSettings):
     """The conditions to run, by their names in the table. Default: all."""
     flow_steps: PositiveInt | None = None
     """flows: the length of view learning."""
-    frames: int = Field(10, ge=2, le=19)
+    frames: int = Field(default=10, ge=2, le=19)
     """factors: the number of past frames."""
     head: HeadName | None = None
     """gaps: the head. Default: l1, as in the paper."""

@@ -1,6 +1,6 @@
 """The options that several verbs share. `None` means: chosen for the data and the hardware."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -17,7 +17,7 @@ Width = Annotated[int, Field(ge=1, le=256)]
 
 
 class DataSettings(Settings):
-    positional = ("data",)
+    positional: ClassVar[tuple[str, ...]] = ("data",)
 
     data: NameOrPath
     """A table, a folder, or a named set: stl10 or moving-mnist."""
@@ -35,9 +35,9 @@ class DataSettings(Settings):
     """moving-mnist: the folder that holds MNIST/raw. Default: download it."""
     backgrounds: NameOrPath = "stl10"
     """moving-mnist: labeled images to cut backgrounds from."""
-    scenes: int = Field(10_000, ge=20, le=1_000_000)
+    scenes: int = Field(default=10_000, ge=20, le=1_000_000)
     """moving-mnist: the number of training images."""
-    tail: float = Field(1.0, ge=1)
+    tail: float = Field(default=1.0, ge=1)
     """moving-mnist: how many times more often training digits sit at the left edge than at the right."""
 
 
@@ -67,11 +67,11 @@ class TrainingSettings(RunSettings):
     """Passes over the training images. Default: from their number."""
     steps: PositiveInt | None = None
     """The length of training in batches, in place of --epochs."""
-    batch_size: int | None = Field(None, ge=2)
+    batch_size: int | None = Field(default=None, ge=2)
     """Images per step, over all devices."""
     learning_rate: PositiveFloat | None = None
     """AdamW's peak rate."""
-    weight_decay: float = Field(0.05, ge=0)
+    weight_decay: float = Field(default=0.05, ge=0)
     """AdamW's weight decay."""
     devices: PositiveInt = 1
     """GPUs to train on, or processes on a machine without one."""

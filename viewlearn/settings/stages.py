@@ -67,23 +67,23 @@ class PretrainSettings(TrainingSettings):
     """Mirror half of the crops."""
     jitter: Strength | None = None
     """Color jitter; 1 is (0.8, 0.8, 0.8, 0.2). Default: 1 for infomin, 0.5 for simclr, else 0."""
-    blur: float | None = Field(None, ge=0, le=1)
+    blur: float | None = Field(default=None, ge=0, le=1)
     """The chance of a blur. Default: 0.5 for infomin, and for simclr from 96 px; else 0."""
     whiten: bool = False
     """Decorrelate the second view's two channels of a fixed color space."""
     moco: bool = False
     """Take negatives from MoCo's queue and momentum encoder, in place of the batch."""
-    queue: int = Field(65_536, ge=2)
+    queue: int = Field(default=65_536, ge=2)
     """MoCo: the length of the queue, which is cut to half the training images."""
-    momentum: float | None = Field(None, ge=0, lt=1)
+    momentum: float | None = Field(default=None, ge=0, lt=1)
     """MoCo: the key encoder's momentum. Default: 0.999, and less in runs under 20,000 steps."""
-    patch: float = Field(0.4, gt=0, lt=1)
+    patch: float = Field(default=0.4, gt=0, lt=1)
     """patches: their side, as a share of the image's."""
-    offset: float = Field(0.25, ge=0, lt=1)
+    offset: float = Field(default=0.25, ge=0, lt=1)
     """patches: how far apart they lie along each axis, as a share of the image's side."""
-    shared: Annotated[tuple[Factor, ...], Commas] = Field(("digit", "position"), min_length=1)
+    shared: Annotated[tuple[Factor, ...], Commas] = Field(default=("digit", "position"), min_length=1)
     """clips: the factors that the frame shares with the clip."""
-    frames: int = Field(10, ge=2, le=19)
+    frames: int = Field(default=10, ge=2, le=19)
     """clips: the number of past frames."""
 
     @field_validator("views", mode="wrap")
@@ -111,7 +111,7 @@ class ProbeSettings(RunSettings):
     """The linear head. Default: mse (ridge regression) for ordered targets, else classes."""
     image_size: Side | None = None
     """The side of the square that the encoder sees. Default: the run's."""
-    neighbors: int = Field(20, ge=1)
+    neighbors: int = Field(default=20, ge=1)
     """How many training images vote."""
 
 
@@ -121,7 +121,7 @@ class FinetuneSettings(TrainingSettings):
     verb = "finetune"
 
     head: HeadName | None = None
-    """The layers, loss and decoding. Default: sord for ordered targets, else classes."""
+    """The layers, loss and decoding. Default: hca, or sord with --distance or --period; classes for unordered words."""
     space: Space | None = None
     """Without a run to start from: split this color space between two towers, as `pretrain` does."""
     regularizer: Literal["none", "ranksim", "rnc"] = "none"
@@ -134,7 +134,7 @@ class FinetuneSettings(TrainingSettings):
     """Smooth the label counts before reweighting."""
     fds: bool = False
     """Smooth the features' statistics across neighboring labels."""
-    bins: int | None = Field(None, ge=2)
+    bins: int | None = Field(default=None, ge=2)
     """The number of bins for a continuous target. Default: from the targets."""
     distance: Literal["absolute", "squared", "log", "circular"] | None = None
     """sord: the distance between labels. Default: absolute, or circular with --period."""
@@ -164,7 +164,7 @@ class FinetuneSettings(TrainingSettings):
     """Label ranges to remove from training, such as 20:29,50:59."""
     teachers: Annotated[tuple[NameOrPath, ...], Commas] = ()
     """Finished runs whose joint prediction labels the unlabeled images (self-training)."""
-    coverage: float = Field(0.9, gt=0, lt=1)
+    coverage: float = Field(default=0.9, gt=0, lt=1)
     """The share of true values that the prediction intervals hold."""
 
     def head_options(self) -> dict[str, Any]:

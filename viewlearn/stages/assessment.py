@@ -116,7 +116,8 @@ def _calibrate(model: Model, features: np.ndarray, targets: np.ndarray, coverage
     model.intervals = intervals
     if not intervals.pooled:
         return []
+    pooled = " or ".join(RARITIES[name] for name in intervals.pooled)
     return [
-        f"Too few validation images have {' or '.join(RARITIES[name] for name in intervals.pooled)} labels to calibrate on: "
+        f"Too few validation images have {pooled} labels to calibrate on: "
         "their intervals borrow from other labels, and may cover less."
     ]

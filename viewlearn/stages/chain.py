@@ -20,16 +20,16 @@ class Chain:
     folder: Path
     settings: Settings
 
-    def views(self, name: str = "views", **options: Any) -> Result:
+    def views(self, name: str = "views", /, **options: Any) -> Result:
         return self._run(learn_views, ViewsSettings, name, options)
 
-    def pretrain(self, name: str = "pretrain", **options: Any) -> Result:
+    def pretrain(self, name: str = "pretrain", /, **options: Any) -> Result:
         return self._run(pretrain, PretrainSettings, name, options)
 
-    def probe(self, name: str = "probe", **options: Any) -> Result:
+    def probe(self, name: str = "probe", /, **options: Any) -> Result:
         return self._run(probe, ProbeSettings, name, options)
 
-    def finetune(self, name: str = "finetune", **options: Any) -> Result:
+    def finetune(self, name: str = "finetune", /, **options: Any) -> Result:
         return self._run(finetune, FinetuneSettings, name, options)
 
     def _run(self, stage: Any, kind: type[Settings], name: str, options: dict[str, Any]) -> Result:

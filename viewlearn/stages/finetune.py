@@ -21,6 +21,7 @@ from viewlearn.report import learning
 from viewlearn.report.page import render
 from viewlearn.runs import Result, Run
 from viewlearn.settings import FinetuneSettings
+from viewlearn.settings.shared import HeadName
 from viewlearn.stages.assessment import assess
 from viewlearn.stages.start import Start
 from viewlearn.training.feed import Feed, Store
@@ -28,9 +29,8 @@ from viewlearn.training.journal import History
 from viewlearn.training.supervised import Labels, Supervised
 from viewlearn.training.trainer import train
 from viewlearn.training.trials import CHANGES, Trials
-from viewlearn.views.augment import Augment
 
-REGULARIZERS = {"none": lambda: None, "ranksim": ordinal.RankSim, "rnc": ordinal.RankNContrast}
+REGULARIZERS = {"ranksim": ordinal.RankSim, "rnc": ordinal.RankNContrast}
 BATCH_SIZE = 64
 DEFAULT_STEPS = 800
 LABELED_SHARE = 0.25  # Of each batch, in self-training
@@ -42,7 +42,8 @@ def finetune(data: str | Path | None = None, **options: Any) -> Result:
     settings = FinetuneSettings.resolve(data=data, **options)
     start = Start.of(settings)
     dataset = _without_gaps(start.open(settings), settings.gaps)
-    head = head_for(dataset, settings.head, options=settings.head_options(), bins=settings.bins)
+    usual: HeadName = "sord" if settings.distance or settings.period else "hca"
+    head = head_for(dataset, settings.head, default=usual, options=settings.head_options(), bins=settings.bins)
     rows = dataset.rows("train", labeled=True)
     settings = _with_defaults(settings.but(head=head.name, **start.resolved(dataset)), start, len(rows))
     if settings.space and start.earlier:
@@ -57,8 +58,8 @@ def finetune(data: str | Path | None = None, **options: Any) -> Result:
         return run.in_processes(settings.devices)
 
     labels = Labels(targets, dataset.rows("val", labeled=True), head.target.ordered, settings.period)
-    given = {name: getattr(settings, name) for name in CHANGES if getattr(settings, name) is not None}
-    trials = Trials(Augment(encoder.card.image_size, **given), {n: "off" for n in CHANGES if n not in given})
+    chosen = {name: getattr(settings, name) for name in CHANGES}
+    trials = Trials.of(encoder.card.image_size, chosen, can_validate=len(labels.validation) > 0)
     history: History = []
     for number, stage in enumerate(objective.head.stages):
         objective.head.begin(number)
@@ -76,18 +77,23 @@ def finetune(data: str | Path | None = None, **options: Any) -> Result:
 
 
 def _with_defaults(settings: FinetuneSettings, start: Start, labels: int) -> FinetuneSettings:
-    epochs = min(max(math.ceil(DEFAULT_STEPS / math.ceil(labels / BATCH_SIZE)), 20), 100)
+    """Trained weights get half the steps and a lower rate: on few labels, more would wash them out."""
+    trained = start.public or start.earlier is not None
+    steps = DEFAULT_STEPS // 2 if trained else DEFAULT_STEPS
+    epochs = min(max(math.ceil(steps / math.ceil(labels / BATCH_SIZE)), 20), 100)
     return settings.filled(
         epochs=None if settings.steps else 10 if settings.teachers else epochs,
         batch_size=BATCH_SIZE,
-        learning_rate=3e-3 if start.architecture == "small" else _timm_rate(start),
+        learning_rate=_rate(start.architecture, trained),
     )
 
 
-def _timm_rate(start: Start) -> float:
-    """Networks without batch norm, such as transformers, forget their weights at a ResNet's rate."""
-    sturdy = any(family in start.architecture for family in ("resn", "regnet", "efficientnet", "mobilenet", "densenet"))
-    return 1e-3 if sturdy or not (start.public or start.earlier) else 1e-4
+def _rate(architecture: str, trained: bool) -> float:
+    if architecture == "small":
+        return 1.5e-3 if trained else 3e-3
+    # Networks without batch norm, such as transformers, forget their weights at a ResNet's rate.
+    sturdy = any(family in architecture for family in ("resn", "regnet", "efficientnet", "mobilenet", "densenet"))
+    return 1e-3 if sturdy or not trained else 1e-4
 
 
 def _without_gaps(dataset: Dataset, gaps: tuple[str, ...]) -> Dataset:
@@ -102,7 +108,7 @@ def _objective(settings: FinetuneSettings, model: Model) -> ordinal.Objective:
     assert model.head is not None and model.card.head is not None
     if not model.card.head.target.ordered and (settings.regularizer != "none" or settings.lds or settings.fds):
         raise InputError("--regularizer, --lds and --fds need an ordered target: give --levels, lowest first")
-    regularizer = REGULARIZERS[settings.regularizer]()
+    regularizer = None if settings.regularizer == "none" else REGULARIZERS[settings.regularizer](period=settings.period)
     try:
         return ordinal.Objective(
             model.head, regularizer, settings.reweight, settings.lds, settings.fds, settings.strength

@@ -13,6 +13,7 @@ from viewlearn.data.moving_mnist import open_worlds
 from viewlearn.errors import InputError
 from viewlearn.models.card import ColorCard, ModelCard
 from viewlearn.models.clips import ClipAndImage
+from viewlearn.models.encoders import SplitEncoder
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
 from viewlearn.report import learning
@@ -44,7 +45,7 @@ def pretrain(data: str | Path | None = None, **options: Any) -> Result:
     assert settings.batch_size and settings.temperature
     encoder = start.encoder(dataset, settings.seed, _color(settings, start, learned, dataset))
     if learned:
-        encoder.color.load_state_dict(learned.encoder.color.state_dict())
+        encoder.color = learned.encoder.color
     views, unseen_views = _view_makers(settings)
     critic = Critic(ClipAndImage(encoder) if settings.views == "clips" else encoder)
     store, (rows, unseen) = Store(dataset.pixels), held_out(dataset)
@@ -64,7 +65,7 @@ def pretrain(data: str | Path | None = None, **options: Any) -> Result:
     model = start.model(ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows])
     model.seen = np.union1d(model.seen, learned.seen) if learned else model.seen
     sections = [learning.information({"pretrained": estimate}), learning.view_pairs(views, store[rows[:8]])]
-    if encoder.card.color:
+    if isinstance(encoder, SplitEncoder):
         sections.append(learning.color_views(dataset, {str(encoder.card.color): encoder.color}))
     report = render("Pretraining", [*sections, learning.history(history)], settings, dataset.notes, warnings)
     return run.finish(estimate | {"loss": history[-1]["loss"], "warnings": warnings}, report, model)

@@ -17,6 +17,7 @@ from viewlearn.models.saving import load
 from viewlearn.runs import refuse_finished
 from viewlearn.settings import RunSettings, TrainingSettings
 from viewlearn.stages.inputs import open_data, stored_side
+from viewlearn.views.color import ColorTransform
 from viewlearn.views.resample import whole
 
 PUBLIC = "timm/"
@@ -83,7 +84,7 @@ class Start:
             except RuntimeError as error:
                 raise InputError(f"{self.architecture} must keep the --image-size of its run") from error
         elif isinstance(encoder, SplitEncoder):
-            fit_colors(encoder, dataset)
+            fit_colors(encoder.color, dataset, size)
         return encoder
 
     def model(self, card: ModelCard, encoder: Encoder, trained_on: np.ndarray) -> Model:
@@ -93,10 +94,10 @@ class Start:
         return model
 
 
-def fit_colors(encoder: SplitEncoder, dataset: Dataset) -> None:
+def fit_colors(color: ColorTransform, dataset: Dataset, image_size: int) -> None:
     rows = np.random.default_rng(0).permutation(dataset.rows("train"))[:STATISTICS_IMAGES]
-    images = whole(torch.from_numpy(dataset.pixels[rows]), min(encoder.card.image_size, 64))
-    encoder.color.fit(images.to(encoder.color.before.matrix.device))
+    images = whole(torch.from_numpy(dataset.pixels[rows]), min(image_size, 64))
+    color.fit(images.to(color.before.matrix.device))
 
 
 def require_color(dataset: Dataset, what: str) -> None:

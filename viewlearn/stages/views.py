@@ -58,8 +58,8 @@ def learn_views(data: str | Path | None = None, **options: Any) -> Result:
         return run.in_processes(settings.devices)
 
     history = train(loop, "views", run)
-    fit_colors(encoder, dataset)
-    base = start.encoder(dataset, settings.seed, ColorCard(space=settings.space)).color
+    fit_colors(encoder.color, dataset, encoder.card.image_size)
+    fit_colors(base := ColorTransform(settings.space), dataset, encoder.card.image_size)
     metrics = {}
     for moment, transform in {"before": base, "after": encoder.color}.items() if settings.critic_steps else ():
         fresh = start.encoder(dataset, settings.seed + 1, color)
@@ -100,8 +100,8 @@ def _fresh_estimate(
 ) -> dict[str, float]:
     """I_NCE from new critics on frozen views. The old critics' estimate falls also when they merely lose."""
     encoder.color = color
-    shared = settings.shared_with(PretrainSettings) | {"epochs": None, "steps": settings.critic_steps}
+    shared: dict[str, Any] = settings.shared_with(PretrainSettings) | {"epochs": None, "steps": settings.critic_steps}
     critic = Critic(encoder)
     feed = Feed(loop.feed.store, rows, loop.feed.batch_size, settings.seed)
-    train(Contrastive(PretrainSettings(**shared), feed, critic, loop.views), "fresh critics")
+    train(Contrastive(PretrainSettings.resolve(**shared), feed, critic, loop.views), "fresh critics")
     return shared_information(critic, loop.views, feed.store, unseen, settings.temperature)

@@ -1,7 +1,7 @@
 """InfoMin's view learning: critics find what two views share, and a flow learns to take it away."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -46,7 +46,7 @@ class Adversarial(Loop):
 
     def embed(self, pixels: Tensor, gradient_to_flow: float) -> Pair:
         """Both towers' features, of two crops."""
-        encoder = self.critic.encoder
+        encoder = cast(SplitEncoder, self.critic.encoder)
         channels = encoder.color(torch.cat(self.views(pixels)))
         return encoder.encode(*_ScaledGradient.apply(channels, gradient_to_flow).chunk(2))
 
@@ -65,7 +65,7 @@ class Adversarial(Loop):
         return figures | {"loss": contrast + first + second, "label_loss": (first + second).detach() / 2}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        flow = list(self.critic.encoder.color.parameters())
+        flow = list(cast(SplitEncoder, self.critic.encoder).color.parameters())
         others = self.groups_of(p for p in self.parameters() if not any(p is q for q in flow))
         groups = [*others, {"params": flow, "peak": self.flow_rate, "weight_decay": 0.0}]
         return [group | {"betas": BETAS} for group in groups]
@@ -78,5 +78,5 @@ class _ScaledGradient(torch.autograd.Function):
         return values.view_as(values)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return gradient * ctx.factor, None

@@ -23,7 +23,10 @@ History = list[dict[str, Any]]
 
 
 class Journal(pl.Callback):
-    """Closes each epoch, or part of a long one: review, then history, then checkpoint. Without a run, it keeps nothing on disk."""
+    """Closes each epoch, or part of a long one: review, then history, then checkpoint.
+
+    Without a run, it keeps nothing on disk.
+    """
 
     def __init__(self, loop: Loop, stage: str, run: Run | None, history: History, bar: Progress) -> None:
         self.loop, self.stage, self.run, self.history, self.bar = loop, stage, run, history, bar

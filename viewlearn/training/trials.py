@@ -1,14 +1,15 @@
 """Finds out, on validation images, which augmentations leave the target intact.
 
-Flips ruin a steering angle, color jitter ruins ripeness, and crops ruin a count or a position. So each change
-starts off. It is let in if a model that has never seen it keeps most of its skill on changed images, and put
-out for good if a model that trains with it still does clearly worse on them.
+Flips ruin a steering angle, color jitter ruins ripeness, and crops ruin a count or a position. A change is let
+in if a model that has never seen it keeps most of its skill on changed images, and put out for good if a model that
+trains with it still does clearly worse on them. Crops skip the first trial: on aligned images, such as radiographs,
+they would fail it only for being unfamiliar.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +30,13 @@ class Trials:
     verdicts: dict[str, str] = field(default_factory=dict)
     held: int = 0
 
+    @classmethod
+    def of(cls, size: int, chosen: dict[str, Any], can_validate: bool) -> Self:
+        """`chosen` has the user's value for each change, or None."""
+        given = {name: value for name, value in chosen.items() if value is not None}
+        first = {name: "on" if name == "crop_area" and can_validate else "off" for name in chosen if name not in given}
+        return cls(Augment(size, **given), first)
+
     @property
     def augment(self) -> Augment:
         return replace(self.given, **{name: CHANGES[name] for name, v in self.verdicts.items() if v == "on"})
@@ -42,6 +50,8 @@ class Trials:
         plain = errors(unchanged)
         skill = constant_error - plain.mean()
         if skill < max(MIN_SKILL * constant_error, 2 * _standard_error(plain)):
+            if not self.held and progress >= TRIAL_TIMES[-2]:  # Crops may be why it has learned nothing.
+                self.verdicts = dict.fromkeys(self.verdicts, "off")
             return
         self.held = sum(progress >= time for time in TRIAL_TIMES)
         for name, verdict in self.verdicts.items():

@@ -4,6 +4,8 @@ Colors are columns, of shape (3, pixels), so each 1×1 convolution is one matrix
 Every layer starts as the identity.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -83,5 +85,5 @@ class Flow(nn.Module):
 
     def inverse(self, y: Tensor) -> Tensor:
         for layer in reversed(self.layers):
-            y = layer.inverse(y)
+            y = cast(Mix | Coupling, layer).inverse(y)
         return y
