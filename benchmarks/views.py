@@ -7,7 +7,7 @@ from benchmarks.harness import photos, run_verb, show, time_training
 def main() -> None:
     with photos(10_000, (96, 96)) as table:
         flow = viewlearn.learn_views(table, steps=2, critic_steps=0, out=table.parent / "flow").path
-        learning = {"width": 16, "image_size": 48, "batch_size": 128, "steps": 50}
+        learning = {"width": 16, "image_size": 32, "batch_size": 128, "steps": 50}
         pretraining = {"image_size": 48, "steps": 28}
         pairs = {
             "`views`, unsupervised": (

@@ -59,5 +59,9 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"viewlearn.{_HOMES.get(name, f'stages.{name}')}"), name)
 
 
+def function_of(verb: str) -> Any:
+    return __getattr__("learn_views" if verb == "views" else verb)
+
+
 def __dir__() -> list[str]:
     return __all__

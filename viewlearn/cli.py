@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = vars(_parser().parse_args(arguments))
         verb = options.pop("verb")
-        result = getattr(viewlearn, "learn_views" if verb == "views" else verb)(**options)
+        result = viewlearn.function_of(verb)(**options)
     except InputError as error:
         return _fail(str(error), 2)
     except (TrainingError, OSError) as error:

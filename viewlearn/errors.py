@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training stopped before its end. The last good checkpoint is kept."""
+
+
+class NoSuchColumn(InputError):
+    """A table lacks the column that was asked for by name."""

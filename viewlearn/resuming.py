@@ -23,4 +23,4 @@ def resume(run: str | Path | None = None, **options: Any) -> Result:
         raise InputError(f"{path} has no config.yaml, so no run began there: give its command again")
     if (verb := read_recipe(config).get("verb")) not in RESUMABLE:
         raise InputError(f"{config} names the verb {verb!r}, which is not one of {', '.join(RESUMABLE)}")
-    return getattr(viewlearn, "learn_views" if verb == "views" else verb)(config=config, out=path)
+    return viewlearn.function_of(verb)(config=config, out=path)

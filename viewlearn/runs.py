@@ -2,9 +2,13 @@
 
 import itertools
 import json
+import signal
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -56,6 +60,16 @@ def new_folder(name: str) -> Path:
     raise AssertionError
 
 
+@contextmanager
+def _relaying(workers: subprocess.Popen[bytes]) -> Iterator[None]:
+    """Pass SIGTERM on, or the workers would outlive this process. Only the main thread gets signals."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, lambda *_: workers.terminate())
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield
+
+
 class Run:
     """A folder claimed for these settings: a new one, or an unfinished run of the very same settings."""
 
@@ -101,7 +115,9 @@ class Run:
             "--standalone",
             f"--nproc-per-node={count}",
         ]
-        if subprocess.run([*torchrun, "-m", "viewlearn", "resume", str(self.path)], check=False).returncode:
+        with subprocess.Popen([*torchrun, "-m", "viewlearn", "resume", str(self.path)]) as workers, _relaying(workers):
+            workers.wait()
+        if workers.returncode:
             raise TrainingError(f"a training process failed; `viewlearn resume {self.path}` goes on")
         return Result.of(self.path)
 

@@ -137,6 +137,6 @@ def test_written_text_cannot_run_as_a_formula_and_reads_back(tmp_path, save):
 
 def test_a_failed_write_leaves_nothing_behind(tmp_path):
     (tmp_path / "out.csv").mkdir()
-    with pytest.raises(InputError, match="Cannot write"):
+    with pytest.raises(OSError, match=r"out\.csv"):
         write_table(pd.DataFrame({"path": ["a"]}), tmp_path / "out.csv")
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]

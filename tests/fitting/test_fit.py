@@ -49,7 +49,7 @@ def test_offline_and_on_gray_images_fit_plans_for_itself(gray, tmp_path, capsys)
 def test_the_planned_steps_fit_the_time(seconds, counting, monkeypatch):
     monkeypatch.setattr(planning.Pace, "of", lambda encoder, reading: Pace(encoder.width / 4000, 1e-4))
     plan = planning.make_plan(FitSettings(data="", init="none"), load_dataset(counting, size=48), seconds)
-    steps = plan.scratch + 4 * plan.views + 3.6 * plan.pretrain + plan.tune + plan.teach
+    steps = plan.scratch + 3.6 * plan.pretrain + plan.tune + plan.teach
     assert 0.3 * seconds < steps * plan.width * 16 / 4000 < seconds
 
 

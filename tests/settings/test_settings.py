@@ -86,3 +86,7 @@ def test_shipped_recipes_hold_only_what_differs_from_the_defaults(path):
     assert [
         name for name, field in verb.model_fields.items() if name in recipe and getattr(settings, name) == field.default
     ] == []
+
+
+def test_a_flag_for_the_length_replaces_the_recipes(tmp_path):
+    assert resolve(tmp_path, "epochs: 3", steps=5).epochs is None

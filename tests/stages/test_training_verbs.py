@@ -153,3 +153,28 @@ def test_a_verb_leaves_the_callers_random_state_alone(table, tiny, tmp_path):
     state = torch.get_rng_state()
     viewlearn.pretrain(table, steps=1, out=tmp_path, **tiny)
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_levels_do_not_move_a_drawn_split(graded, tiny, tmp_path):
+    unsplit = graded.with_name("unsplit.csv")
+    pd.read_csv(graded).drop(columns="split").to_csv(unsplit, index=False)
+    encoder = viewlearn.pretrain(unsplit, steps=1, out=tmp_path / "a", **tiny)
+    metrics = viewlearn.probe(encoder.path, unsplit, levels="small,medium,large", out=tmp_path / "b").metrics
+    assert metrics["val"]["leaked"] == metrics["test"]["leaked"] == 0
+
+
+def test_distillation_keeps_what_a_short_run_has_learned(table, tiny, tmp_path):
+    viewlearn.finetune(table, steps=100, out=tmp_path, **tiny)
+    errors = pd.read_csv(tmp_path / "history.csv").groupby("stage")["val_mae"].last()
+    assert errors["distillation"] < 1.3 * errors["finetune"]
+
+
+def test_angles_are_probed_and_scored_the_short_way_round(tuned, write_data, discs, tmp_path):
+    angles = write_data(discs[0], (30 * (discs[1] - 5)).round(1) % 360)
+    metrics = viewlearn.probe(tuned.path, angles, period=360, out=tmp_path).metrics
+    assert metrics["test"]["all"]["mae"] < 20 and metrics["neighbors"]["test"]["all"]["mae"] < 20
+
+
+def test_targets_that_float32_cannot_tell_apart_are_refused(write_data, discs, tmp_path):
+    with pytest.raises(InputError, match="subtract"):
+        viewlearn.finetune(write_data(discs[0], 1.7e9 + (20 * discs[1]).round()), out=tmp_path)

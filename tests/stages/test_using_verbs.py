@@ -84,3 +84,11 @@ def test_check_names_every_problem_at_once_and_training_stops_on_them(table, tmp
         said = capsys.readouterr().err
         assert "003.png" in said and "007.png" in said
     assert not (tmp_path / "run").exists()
+
+
+def test_evaluate_does_not_turn_to_another_column_when_its_own_is_faulty(tuned, table, tmp_path):
+    labels = pd.read_csv(table, dtype=str).assign(label=range(200))
+    labels.loc[3, "size"] = "unknown"
+    labels.to_csv(faulty := table.with_name("faulty.csv"), index=False)
+    with pytest.raises(InputError, match="unknown"):
+        viewlearn.evaluate(tuned.path, faulty, out=tmp_path)

@@ -7,8 +7,8 @@ from viewlearn.views.flow import Flow
 def random_flow(preserve_volume, seed):
     torch.manual_seed(seed)
     flow = Flow(preserve_volume).double()
-    for parameter in flow.parameters():
-        torch.nn.init.normal_(parameter, std=0.7)
+    for name, parameter in flow.named_parameters():
+        torch.nn.init.normal_(parameter, std=20 if name.endswith(("shift", "scale")) else 0.7)
     return flow, torch.randn(3, 7, dtype=torch.float64)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from viewlearn.data.files import Locator, fold, is_image_name
 from viewlearn.data.splits import split_named
 from viewlearn.data.tables import PATH_HEADER, Column, Table, header_key
-from viewlearn.errors import InputError
+from viewlearn.errors import InputError, NoSuchColumn
 
 _SPLIT = re.compile(r"(data)?split|partition")
 _GROUP = re.compile(r"(patient|subject|participant|person|group)(id|no|nr|number|code|name)?")
@@ -63,7 +63,7 @@ def named_column(table: Table, name: str, option: str) -> Column:
     matches = matches or [column for column in table.columns if column.key == header_key(name)]
     column = _at_most_one(table, matches, f"{option} {name}", "Rename one.")
     if column is None:
-        raise InputError(f"{table.path} has no column {name!r} for {option}. It has {_names(table.columns)}.")
+        raise NoSuchColumn(f"{table.path} has no column {name!r} for {option}. It has {_names(table.columns)}.")
     return column
 
 

@@ -100,7 +100,10 @@ def _examine(listing: Listing, extra: Listing, reading: Reading, levels: Sequenc
     pixels, survey = open_store([entry.source for entry in entries], reading)
     # An unreadable file stands in as an image like no other, so that the remaining checks can go on.
     hashes = np.array([row if row in survey.errors else image for row, image in enumerate(survey.hashes)], np.uint64)
-    splits, kin = _split(listing.entries, extra.entries, hashes, targets, seed)
+    # Splits are drawn on the labels as read without levels: pretraining needs none, and must hold out the same images.
+    _, plain, unclear = read_targets(listing, ()) if levels else (target, targets, [])
+    strata = targets if unclear else np.concatenate([plain[: len(listing.entries)], targets[len(listing.entries) :]])
+    splits, kin = _split(listing.entries, extra.entries, hashes, strata, seed)
     leaks = tuple(summary.find_leaks(entries, hashes, kin, splits))
     problems = (
         *listing.problems,

@@ -22,7 +22,7 @@ from viewlearn.report import learning
 from viewlearn.report.page import Section, render
 from viewlearn.report.tables import comparison_table
 from viewlearn.runs import Result, Run
-from viewlearn.settings import FinetuneSettings, FitSettings
+from viewlearn.settings import FitSettings
 from viewlearn.stages.assessment import assess, score
 from viewlearn.stages.chain import Chain
 from viewlearn.stages.inputs import open_data
@@ -75,6 +75,8 @@ def fit(data: str | Path | None = None, **options: Any) -> Result:
 
 
 def _plan(settings: FitSettings, dataset: Dataset, seconds: float) -> Plan:
+    if settings.plan is None and settings.out and (config := settings.out / "config.yaml").exists():
+        settings = settings.but(plan=FitSettings.resolve(config).plan)  # The same command again, after a stop
     if settings.plan is None:
         return make_plan(settings, dataset, seconds)
     if set(settings.plan) != (names := {field.name for field in fields(Plan)}):
@@ -84,12 +86,7 @@ def _plan(settings: FitSettings, dataset: Dataset, seconds: float) -> Plan:
 
 def _constant_model(settings: FitSettings, dataset: Dataset) -> Model:
     """Answers with the training labels' own distribution, whatever the image."""
-    head = head_for(
-        dataset,
-        None,
-        default="sord",
-        options=FinetuneSettings(data="", period=settings.period).head_options(),
-    )
+    head = head_for(dataset, None, settings.period)
     encoder = Start.at(None, "small", 1, 16).encoder(dataset, 0)
     model = Model(ModelCard(reading=dataset.reading, encoder=encoder.card, head=head), encoder)
     assert model.head is not None

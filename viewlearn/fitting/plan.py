@@ -13,6 +13,7 @@ from viewlearn.settings import FitSettings
 from viewlearn.stages.assessment import BANK_IMAGES
 from viewlearn.stages.finetune import BATCH_SIZE, DEFAULT_STEPS
 from viewlearn.stages.start import Start
+from viewlearn.stages.views import DEFAULT_SIZE
 
 # The small encoder's widths and image sizes, cheapest first.
 LADDER = ((16, 48), (32, 64), (32, 96), (64, 96), (64, 112))
@@ -91,11 +92,11 @@ def make_plan(settings: FitSettings, dataset: Dataset, seconds: float) -> Plan:
 
 def _own_route(counts: _Counts, pace: Pace, seconds: float, dataset: Dataset) -> dict[str, int]:
     seconds -= 3 * counts.finishing(pace) + counts.labeling(pace) + 4 * SECONDS_FOR_A_REPORT
-    # A step of view learning runs 128 + 64 images, twice, through the flow and half-width towers.
-    views = 0 if dataset.gray else _steps(0.05 * seconds, 4 * pace.step, 400)
+    views_step = 0.0 if dataset.gray else _views_step(dataset)
+    views = _steps(0.05 * seconds, views_step, 400) if views_step else 0
     tune = counts.tuning_steps((0.1 if counts.unlabeled >= counts.labeled else 0.4) * seconds, pace)
     teach = counts.teaching_steps(0.22 * seconds, pace)
-    seconds -= (4 * views + tune + teach) * pace.step
+    seconds -= views * views_step + (tune + teach) * pace.step
     most = max(500, MOST_PRETRAINING_EPOCHS * (counts.labeled + counts.unlabeled) // PRETRAINING_BATCH)
     pretrain = _steps(seconds, _pretraining_step(pace, dataset), most)
     return {"views": views, "pretrain": pretrain, "tune": tune, "teach": teach}
@@ -143,6 +144,12 @@ def _public_encoder(
         say(f"Going on without public weights: {settings.init} is too slow for --minutes {settings.minutes:g}.")
         return None
     return encoder.card.image_size, pace
+
+
+def _views_step(dataset: Dataset) -> float:
+    """View learning runs three batches' worth of images through its small towers, and the flow costs as much again."""
+    encoder = Start.at(None, "small", 16, DEFAULT_SIZE).encoder(dataset, 0, ColorCard(space="ydbdr"))
+    return 6 * Pace.of(encoder, dataset.reading).step
 
 
 def _pretraining_step(pace: Pace, dataset: Dataset) -> float:

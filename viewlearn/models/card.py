@@ -36,6 +36,10 @@ class HeadCard(_Card):
     scale: dict[str, Any]
     target: Target
 
+    @property
+    def period(self) -> float | None:
+        return self.options.get("period")
+
 
 class ModelCard(_Card):
     format: int = FORMAT

@@ -21,12 +21,13 @@ HEADS: dict[str, type[ordinal.Head]] = {
     "corn": ordinal.CORN,
     "classes": ordinal.Classes,
 }
+FLAGS = {"split": "hierarchy", "shared": "k-rank"}  # Where a flag is not named as the head's option is
 
 
 def build_head(card: HeadCard, width: int) -> ordinal.Head:
     accepted = inspect.signature(HEADS[card.name]).parameters
     if foreign := [name for name in card.options if name not in accepted]:
-        raise InputError(f"the head {card.name} has no option {foreign[0]!r}")
+        raise InputError(f"the head {card.name} does not take --{FLAGS.get(foreign[0], foreign[0])}")
     try:
         return HEADS[card.name](width, ordinal.Scale.from_dict(card.scale), **card.options)
     except ValueError as error:
@@ -36,6 +37,7 @@ def build_head(card: HeadCard, width: int) -> ordinal.Head:
 def head_for(
     dataset: Dataset,
     name: HeadName | None,
+    period: float | None,
     *,
     default: HeadName = "sord",
     options: dict[str, Any] | None = None,
@@ -45,6 +47,10 @@ def head_for(
     target = dataset.target
     if target is None or not len(dataset.rows("train", labeled=True)):
         raise InputError("this needs labeled training images: a table with a target, or a folder per grade")
+    if period:
+        if name not in (None, "sord"):
+            raise InputError(f"--period needs the head sord, not {name}")
+        name, options = "sord", {"distance": "circular", "period": period} | (options or {})
     name = name or (default if target.ordered else "classes")
     if name != "classes" and not target.ordered:
         raise InputError(
@@ -52,6 +58,10 @@ def head_for(
             f"({', '.join(target.levels[:10])}): give --levels, lowest first, or use --head classes"
         )
     scale = training_scale(dataset, as_classes=name == "classes", bins=bins)
+    if np.spacing(np.abs(scale.values).max().astype("f4")) > scale.step / 10:
+        raise InputError(
+            f"{target.name!r} varies too little for its size to fit float32: subtract {scale.values[0]:.10g}"
+        )
     return HeadCard(name=name, options=options or {}, scale=scale.to_dict(), target=target)
 
 
@@ -59,6 +69,8 @@ def training_scale(dataset: Dataset, *, as_classes: bool = False, bins: int | No
     """Counts come from training alone, but a grade that only other splits hold keeps its place."""
     assert dataset.target is not None
     targets = dataset.targets[dataset.rows("train", labeled=True)]
+    if len(np.unique(targets)) < 2:
+        raise InputError(f"every training image has the same {dataset.target.name}: two or more values are needed")
     try:
         if dataset.target.levels:
             return ordinal.Scale.from_targets(targets, ranks=np.arange(len(dataset.target.levels)))

@@ -13,11 +13,13 @@ import ordinal
 from viewlearn import hardware
 from viewlearn.data import ImageBatch, Images, read_images
 from viewlearn.errors import InputError
-from viewlearn.models.card import ModelCard
+from viewlearn.models.card import HeadCard, ModelCard
 from viewlearn.models.encoders import Encoder, build_encoder
 from viewlearn.models.heads import build_head
 from viewlearn.models.neighbors import Familiarity
 from viewlearn.views.resample import whole
+
+NO_HEAD = "this run holds an encoder and no head: `probe` or `finetune --init` it first"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,16 @@ class Model(nn.Module):
         self.intervals: ordinal.Intervals | None = None
         self.familiarity: Familiarity | None = None
 
+    @property
+    def head_card(self) -> HeadCard:
+        if self.card.head is None:
+            raise InputError(NO_HEAD)
+        return self.card.head
+
+    @property
+    def scale(self) -> ordinal.Scale:
+        return self._head().scale
+
     def forward(self, pixels: Tensor) -> Tensor:
         return self._head()((self.encode(pixels) - self.center) / self.spread)
 
@@ -69,9 +81,9 @@ class Model(nn.Module):
             raise InputError("this model's head has no probabilities: sord, hca, coral, corn and classes do")
         tables, unreadable = [], []
         for batch, features in self.read(images):
-            table = pd.DataFrame(self._columns(features, probabilities)).astype({"unfamiliar": "boolean"})
-            table.iloc[list(batch.errors)] = None
-            table.insert(0, "path", batch.names)
+            table = pd.DataFrame({"path": batch.names} | self._columns(features, probabilities))
+            if batch.errors:
+                table.iloc[list(batch.errors), 1:] = None
             tables.append(table)
             unreadable += problems_of(batch)
         predictions = pd.concat(tables, ignore_index=True)
@@ -116,8 +128,7 @@ class Model(nn.Module):
 
     def named(self, values: np.ndarray) -> Any:
         """Values as the user wrote them: words, whole grades, or numbers without float32's noise."""
-        assert self.card.head is not None
-        scale, levels = self._head().scale, self.card.head.target.levels
+        scale, levels = self.scale, self.head_card.target.levels
         if levels:
             return np.array(levels, object)[scale.index(values)]
         if scale.discrete and scale.holds(values).all():
@@ -129,24 +140,22 @@ class Model(nn.Module):
         features = np.nan_to_num(features)
         answers = self.answer(features)
         lower, upper = map(self.named, answers.bounds) if answers.bounds else (np.nan, np.nan)
-        unfamiliar = self.familiarity.unfamiliar(features) if self.familiarity else None
+        unfamiliar = self.familiarity.unfamiliar(features) if self.familiarity else [None] * len(features)
         columns = {"prediction": self.named(answers.values), "lower": lower, "upper": upper}
-        columns["unfamiliar"] = unfamiliar
+        columns["unfamiliar"] = pd.array(unfamiliar, "boolean")
         if probabilities and answers.distributions is not None:
-            names = (
-                f"{name:.10g}" if isinstance(name, float) else name for name in self.named(self._head().scale.values)
-            )
+            names = (f"{name:.10g}" if isinstance(name, float) else name for name in self.named(self.scale.values))
             columns |= {f"p({name})": p for name, p in zip(names, answers.distributions.T, strict=True)}
         return columns
 
     def _head(self) -> ordinal.Head:
         if self.head is None:
-            raise InputError("this run holds an encoder and no head: `probe` or `finetune --init` it first")
+            raise InputError(NO_HEAD)
         return self.head
 
     def _batch_size(self) -> int:
         """A CPU is fastest on batches that stay in its cache, and a GPU on large ones."""
-        pixels = 2**18 if self.center.is_cpu else 2**23
+        pixels = 2**18 if hardware.device().type == "cpu" else 2**23
         return max(pixels // self.card.encoder.image_size**2, 4)
 
 

@@ -75,9 +75,7 @@ def view_pairs(views: ViewMaker, pixels: Tensor) -> Section:
 
 def augmentation(augment: Augment) -> Section:
     used = {"mirroring": augment.flip, "cropping": augment.crop_area < 1, "color changes": augment.jitter > 0}
-    text = (
-        "Unless the settings say otherwise, a change is used only once validation images show that it keeps the target."
-    )
+    text = "Unless it was set, each change is tried on validation images, and left out if it harms the target."
     return Section(
         "Augmentation",
         text,

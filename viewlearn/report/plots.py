@@ -36,6 +36,11 @@ def plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Plot]:
     return drawn
 
 
+def label_ranges(scale: ordinal.Scale, targets: np.ndarray) -> np.ndarray:
+    """Each target's place among at most twenty runs of neighboring bins."""
+    return scale.index(targets) * min(len(scale), 20) // len(scale)
+
+
 @plot
 def by_label(
     axes: Axes,
@@ -53,7 +58,7 @@ def by_label(
     behind.set_ylabel("training images", color="#6b7480")
     axes.set_zorder(1)
     axes.patch.set_visible(False)
-    ranges = scale.index(targets) * min(len(scale), 20) // len(scale)
+    ranges = label_ranges(scale, targets)
     counts = np.bincount(ranges)
     filled = counts > 0
     centers = np.bincount(ranges, targets.clip(*scale.edges[[0, -1]]))[filled] / counts[filled]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from ordinal.circle import wrapped
+from ordinal.metrics import covers
 from viewlearn.data import Dataset
 from viewlearn.models.model import Answers, Model
 from viewlearn.models.neighbors import directions, nearest
@@ -36,9 +37,8 @@ class Scored:
 
 def sections(model: Model, dataset: Dataset, scored: Scored, known: np.ndarray, bank: np.ndarray) -> list[Section]:
     """`known` are training rows to show beside the mistakes, and `bank` their features."""
-    assert model.card.head is not None
     targets = dataset.targets[scored.rows]
-    errors = np.abs(wrapped(scored.answers.values - targets, model.card.head.options.get("period")))
+    errors = np.abs(wrapped(scored.answers.values - targets, model.head_card.period))
     text = (
         "Labels are grouped by how many training images have them. "
         "Brackets hold the range in which the figure lies with 95 % confidence."
@@ -51,7 +51,7 @@ def sections(model: Model, dataset: Dataset, scored: Scored, known: np.ndarray, 
             _errors(model, scored, targets, errors),
         )
     ]
-    if model.card.head.target.ordered:
+    if model.head_card.target.ordered:
         found += _feature_order(model, scored.features, targets)
     elif scored.answers.distributions is not None:
         errors = (errors > 0) * scored.answers.distributions.max(1)
@@ -67,8 +67,7 @@ def neighbors(scores: dict[str, Any], count: int) -> list[Section]:
 
 
 def _errors(model: Model, scored: Scored, targets: np.ndarray, errors: np.ndarray) -> list[plots.Plot]:
-    assert model.head is not None and model.card.head is not None
-    scale, target, answers = model.head.scale, model.card.head.target, scored.answers
+    scale, target, answers = model.scale, model.head_card.target, scored.answers
     if scale.discrete:
         drawn = [plots.confusion(scale.index(targets), scale.index(answers.values), _names(model, scale.values))]
     else:
@@ -77,18 +76,14 @@ def _errors(model: Model, scored: Scored, targets: np.ndarray, errors: np.ndarra
         names = target.name, "mean absolute error"
         drawn.append(plots.by_label("Error by label", scale, targets, {"error": errors}, names, target.levels))
     if answers.bounds and model.intervals and "coverage" in scored.scores["all"]:
-        lower, upper = answers.bounds
-        apart = wrapped(targets - (lower + upper) / 2, model.card.head.options.get("period"))
-        covered = {"covered": np.abs(apart) <= (upper - lower) / 2 + scale.tolerance}
+        covered = {"covered": covers(*answers.bounds, targets, scale, model.head_card.period)}
         names, goal = (target.name, "share inside the interval"), model.intervals.coverage
         drawn.append(plots.by_label("Interval coverage by label", scale, targets, covered, names, target.levels, goal))
     return drawn
 
 
 def _feature_order(model: Model, features: np.ndarray, targets: np.ndarray) -> list[Section]:
-    assert model.head is not None and model.card.head is not None
-    scale = model.head.scale
-    ranges = scale.index(targets) * min(len(scale), 20) // len(scale)
+    ranges = plots.label_ranges(model.scale, targets)
     members = [ranges == value for value in np.unique(ranges)]
     if len(members) < 3:
         return []
@@ -103,7 +98,7 @@ def _feature_order(model: Model, features: np.ndarray, targets: np.ndarray) -> l
         "If they do, images with close labels look alike to the encoder, and the plot fades away from its diagonal. "
         f"The rank correlation of similarity with closeness in label is {number(agreement)}, where 1 is perfect."
     )
-    drawn = plots.feature_order(means, _names(model, centers), model.card.head.target.name)
+    drawn = plots.feature_order(means, _names(model, centers), model.head_card.target.name)
     return [Section("Do the features line up in label order?", text, plots=[drawn])]
 
 
@@ -131,6 +126,5 @@ def _mistakes(
 
 
 def _names(model: Model, values: np.ndarray) -> list[str]:
-    assert model.head is not None
-    digits = 1 - int(np.floor(np.log10(model.head.scale.step)))
+    digits = 1 - int(np.floor(np.log10(model.scale.step)))
     return [f"{round(name, digits):.10g}" if isinstance(name, float) else str(name) for name in model.named(values)]

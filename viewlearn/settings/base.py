@@ -37,6 +37,7 @@ class Settings(BaseModel):
     )
     verb: ClassVar[str]
     positional: ClassVar[tuple[str, ...]] = ()
+    outdates: ClassVar[dict[str, str]] = {}  # A flag, and the setting of a recipe that it makes void
 
     @classmethod
     def resolve(cls, config: str | Path | None = None, **options: Any) -> Self:
@@ -44,7 +45,9 @@ class Settings(BaseModel):
         recipe = read_recipe(config) if config else {}
         if (verb := recipe.pop("verb", cls.verb).lower()) != cls.verb:
             raise InputError(f"{config} is a recipe for `{verb}`, not for `{cls.verb}`")
-        given = recipe | {name: value for name, value in options.items() if value is not None}
+        flags = {name: value for name, value in options.items() if value is not None}
+        outdated = {cls.outdates.get(name) for name in flags}
+        given = {name: value for name, value in recipe.items() if name not in outdated} | flags
         try:
             return cls(**{name: cls._spelled(name, value) for name, value in given.items()})
         except ValidationError as error:

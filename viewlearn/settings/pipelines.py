@@ -1,8 +1,8 @@
 """The options of the verbs that run several stages."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from viewlearn.settings.base import Commas, Location, NameOrPath, Settings
 from viewlearn.settings.shared import HeadName, RunSettings, Seed, Side, TrainingSettings
@@ -12,6 +12,9 @@ class FitSettings(RunSettings):
     """The whole pipeline on your data, with the choices made for you."""
 
     verb = "fit"
+    outdates: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("data", "unlabeled", "minutes", "encoder", "init", "image_size"), "plan"
+    )
 
     minutes: PositiveFloat = 20
     """The time to spend."""
@@ -21,8 +24,6 @@ class FitSettings(RunSettings):
     """The public weights or the run to try beside it, or `none`."""
     image_size: Side | None = None
     """The side of the square that the encoder sees. Default: sized to the images and the time."""
-    period: PositiveFloat | None = None
-    """One full turn of a circular target, such as 360."""
     devices: PositiveInt = 1
     """GPUs to train on, or processes on a machine without one."""
     tensorboard: bool = False
@@ -64,3 +65,9 @@ class StudySettings(TrainingSettings):
     """factors: the number of past frames."""
     head: HeadName | None = None
     """gaps: the head. Default: l1, as in the paper."""
+
+    @model_validator(mode="after")
+    def _head_is_for_gaps(self) -> Self:
+        if self.head and self.name != "gaps":
+            raise ValueError("--head belongs to `study gaps` alone")
+        return self

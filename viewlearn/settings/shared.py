@@ -52,9 +52,13 @@ class RunSettings(DataSettings):
     """The run folder. Default: a new one under runs/."""
     seed: Seed = 0
     """Draws the weights, the batches and the augmentation."""
+    period: PositiveFloat | None = None
+    """One full turn of a target that wraps around, such as 360. It needs the head sord, which is then the default."""
 
 
 class TrainingSettings(RunSettings):
+    outdates: ClassVar[dict[str, str]] = {"epochs": "steps", "steps": "epochs"}
+
     encoder: str | None = None
     """The architecture: small, or any timm name. Default: that of --init, else small."""
     width: Width | None = None
@@ -62,7 +66,7 @@ class TrainingSettings(RunSettings):
     init: NameOrPath | None = None
     """Where weights come from: a run folder, or public weights such as timm/resnet18.a1_in1k."""
     image_size: Side | None = None
-    """The side of the square that the encoder sees. Default: from the images."""
+    """The side of the square that the encoder sees. Default: from the images, and 32 for `views`."""
     epochs: PositiveInt | None = None
     """Passes over the training images. Default: from their number."""
     steps: PositiveInt | None = None

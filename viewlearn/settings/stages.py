@@ -42,7 +42,7 @@ class ViewsSettings(TrainingSettings):
     head: HeadName | None = None
     """The label heads. Default: sord for ordered targets, else classes."""
     flow_rate: PositiveFloat | None = None
-    """The flow's learning rate. Default: 0.01 from rgb and xyz, 0.001 from spaces that part color from brightness."""
+    """The flow's learning rate. Default: 0.01 from rgb and xyz, 0.003 from spaces that part color from brightness."""
     whiten: bool = True
     """Decorrelate the second view's two channels, so that the flow cannot hide one behind the other."""
     temperature: PositiveFloat = 0.1
@@ -138,8 +138,6 @@ class FinetuneSettings(TrainingSettings):
     """The number of bins for a continuous target. Default: from the targets."""
     distance: Literal["absolute", "squared", "log", "circular"] | None = None
     """sord: the distance between labels. Default: absolute, or circular with --period."""
-    period: PositiveFloat | None = None
-    """sord: one full turn of a circular target, such as 360."""
     softness: PositiveFloat | None = None
     """sord: multiplies the default width of the soft labels."""
     decoding: Literal["median", "argmax", "expectation"] | None = None
@@ -170,8 +168,7 @@ class FinetuneSettings(TrainingSettings):
     def head_options(self) -> dict[str, Any]:
         """The options that were given for the head, under the head's own names."""
         options = {
-            "distance": self.distance or ("circular" if self.period else None),
-            "period": self.period,
+            "distance": self.distance,
             "softness": self.softness,
             "decoding": self.decoding,
             "split": self.hierarchy,

@@ -39,7 +39,7 @@ def assess(model: Model, dataset: Dataset, coverage: float = 0.9, features: np.n
     warnings = []
     if len(rows["val"]) >= 20:
         model.familiarity = Familiarity.fit(bank, found["val"])
-    if model.card.head and model.card.head.name != "classes":
+    if model.head_card.name != "classes":
         warnings += _calibrate(model, found.get("val", bank[:0]), dataset.targets[rows["val"]], coverage)
 
     metrics: dict[str, Any] = {}
@@ -78,10 +78,9 @@ def score(
     scale: ordinal.Scale | None = None,
 ) -> dict[str, Any]:
     """Figures for all images, and for those whose labels were common, less common and rare in training."""
-    assert model.head is not None and model.card.head is not None
-    scale, period = scale or model.head.scale, model.card.head.options.get("period")
+    scale, period = scale or model.scale, model.head_card.period
     figures = ordinal.score(answers.values, targets, scale, period=period)
-    if not model.card.head.target.ordered:
+    if not model.head_card.target.ordered:
         kept = ("count", "accuracy", "accuracy_interval")
         figures = {group: {name: row[name] for name in kept if name in row} for group, row in figures.items()}
         recalls = [np.mean(answers.values[targets == value] == value) for value in np.unique(targets)]
@@ -103,13 +102,12 @@ def leaks(model: Model, dataset: Dataset, rows: np.ndarray, split: str) -> tuple
 
 
 def _calibrate(model: Model, features: np.ndarray, targets: np.ndarray, coverage: float) -> list[str]:
-    assert model.head is not None and model.card.head is not None
     if not len(targets):
         return ["No intervals: there are no validation images to calibrate them on."]
-    answers, period = model.answer(features), model.card.head.options.get("period")
+    answers, period = model.answer(features), model.head_card.period
     try:
         intervals = ordinal.Intervals.calibrate(
-            answers.values, targets, model.head.scale, answers.distributions, coverage, period
+            answers.values, targets, model.scale, answers.distributions, coverage, period
         )
     except ordinal.TooFewToCalibrate as error:
         return [f"No intervals: {error}."]

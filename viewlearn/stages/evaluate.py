@@ -8,7 +8,7 @@ import numpy as np
 
 from viewlearn.console import say
 from viewlearn.data import Dataset
-from viewlearn.errors import InputError
+from viewlearn.errors import InputError, NoSuchColumn
 from viewlearn.models.heads import training_scale
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
@@ -50,18 +50,17 @@ def evaluate(run: str | Path | None = None, data: str | Path | None = None, **op
 
 def _open(settings: EvaluateSettings, model: Model) -> Dataset:
     """The data, read as the model's training data was. Its column may have another name."""
-    if model.card.head is None:
-        raise InputError(f"{settings.run} holds an encoder and no head: `probe` or `finetune --init` it first")
-    target, reading = model.card.head.target, model.card.reading
+    target, reading = model.head_card.target, model.card.reading
+    if set(settings.levels) == set(target.levels) and settings.levels != target.levels:
+        raise InputError(f"the model's levels are in the order {', '.join(target.levels)}: leave out --levels")
     settings = settings.but(levels=settings.levels or target.levels)
     try:
         dataset = open_data(settings.filled(target=target.name), reading.size, reading.white)
-    except InputError:
+    except NoSuchColumn:
         dataset = open_data(settings, reading.size, reading.white)
     if dataset.target is None:
         raise InputError(f"{settings.data} has no labels to score against")
     if len(dataset.target.levels) != len(target.levels):
-        raise InputError(
-            f"the model predicts {', '.join(target.levels) or 'numbers'}, and {settings.data} holds other labels"
-        )
+        known = ", ".join(target.levels) or "numbers"
+        raise InputError(f"the model predicts {known}, and {settings.data} holds other labels")
     return dataset

@@ -42,8 +42,10 @@ def finetune(data: str | Path | None = None, **options: Any) -> Result:
     settings = FinetuneSettings.resolve(data=data, **options)
     start = Start.of(settings)
     dataset = _without_gaps(start.open(settings), settings.gaps)
-    usual: HeadName = "sord" if settings.distance or settings.period else "hca"
-    head = head_for(dataset, settings.head, default=usual, options=settings.head_options(), bins=settings.bins)
+    usual: HeadName = "sord" if settings.distance else "hca"
+    head = head_for(
+        dataset, settings.head, settings.period, default=usual, options=settings.head_options(), bins=settings.bins
+    )
     rows = dataset.rows("train", labeled=True)
     settings = _with_defaults(settings.but(head=head.name, **start.resolved(dataset)), start, len(rows))
     if settings.space and start.earlier:

@@ -32,5 +32,8 @@ def _echo(notes: tuple[str, ...]) -> None:
 
 
 def stored_side(typical: int, image_size: int) -> int:
-    """Somewhat above the encoder's size, so that crops keep detail, and never above the files' own."""
-    return min(typical, max(image_size * 8 // 7, min(2 * image_size, 128)))
+    """Somewhat above the encoder's size, so that crops keep detail, and never above the files' own.
+
+    Sizes up to 112 share one store, so the stages of a chain decode the files only once.
+    """
+    return min(typical, max(image_size * 8 // 7, 128))

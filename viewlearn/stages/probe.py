@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 import ordinal
+from ordinal.ranks import Ranks
 from viewlearn.data import Dataset
 from viewlearn.models.card import ModelCard
 from viewlearn.models.heads import head_for
@@ -30,7 +31,7 @@ def probe(run: str | Path | None = None, data: str | Path | None = None, **optio
     settings = ProbeSettings.resolve(run=run, data=data, **options)
     start = Start.at(settings.run, None, None, settings.image_size)
     dataset = start.open(settings)
-    head = head_for(dataset, settings.head, default="mse")
+    head = head_for(dataset, settings.head, settings.period, default="mse")
     encoder = start.encoder(dataset, settings.seed)
     settings = settings.but(head=head.name, image_size=encoder.card.image_size)
     training = dataset.rows("train", labeled=True)
@@ -90,12 +91,11 @@ def _minimize(head: ordinal.Head, inputs: torch.Tensor, targets: torch.Tensor, p
 
 def _vote(model: Model, dataset: Dataset, features: np.ndarray, rows: np.ndarray, count: int) -> Answers:
     """The nearest training images by cosine similarity vote: for the likeliest class, or the median value."""
-    assert model.head is not None and model.card.head is not None
-    training, scale = dataset.rows("train", labeled=True), model.head.scale
+    training, scale = dataset.rows("train", labeled=True), model.scale
     bank, queries = (directions(features[part] - model.center.cpu().numpy()) for part in (training, rows))
     distances, indices = nearest(bank, queries, count)
     votes = np.zeros((len(rows), len(scale)))
     weights = np.exp(-(distances**2) / 2 / VOTE_TEMPERATURE)
     np.add.at(votes, (np.arange(len(rows))[:, None], scale.index(dataset.targets[training][indices])), weights)
-    median = (votes.cumsum(1) < votes.sum(1, keepdims=True) / 2).sum(1)
-    return Answers(scale.values[votes.argmax(1) if model.card.head.name == "classes" else median], None, None)
+    ranks = Ranks(scale, "argmax" if model.head_card.name == "classes" else "median", model.head_card.period)
+    return Answers(ranks.decode(torch.tensor(votes / votes.sum(1, keepdims=True)).float()).double().numpy(), None, None)

@@ -78,6 +78,11 @@ class Start:
         color = self.earlier.card.encoder.color if self.earlier else color
         card = EncoderCard(architecture=self.architecture, width=self.width, image_size=size, color=color)
         encoder = build_encoder(card, self.public)
+        try:
+            with torch.no_grad():
+                encoder.eval()(torch.zeros(1, 3, size, size))
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"{self.architecture} cannot take images of {size} px: change --image-size") from error
         if self.earlier:
             try:
                 encoder.load_state_dict(self.earlier.encoder.state_dict())

@@ -27,7 +27,7 @@ from viewlearn.views.augment import Augment
 from viewlearn.views.color import ColorTransform
 from viewlearn.views.pairs import TwoCrops
 
-LARGEST_DEFAULT_SIZE = 48  # The flow sees one pixel at a time, so what it learns on small images carries over.
+DEFAULT_SIZE = 32  # The flow sees one pixel at a time, so what it learns on small images carries over.
 
 
 @torch.random.fork_rng(devices=[])
@@ -35,7 +35,7 @@ def learn_views(data: str | Path | None = None, **options: Any) -> Result:
     """Learn a color space for `pretrain(views=...)`. The options are those of `ViewsSettings`."""
     settings = ViewsSettings.resolve(data=data, **options)
     if settings.init is None and settings.encoder in (None, "small"):
-        settings = settings.filled(width=16, image_size=LARGEST_DEFAULT_SIZE)
+        settings = settings.filled(width=16, image_size=DEFAULT_SIZE)
     start = Start.of(settings)
     if start.earlier:
         raise InputError("`views` starts from a color space, so --init takes only public weights")
@@ -46,7 +46,7 @@ def learn_views(data: str | Path | None = None, **options: Any) -> Result:
         steps=None if settings.epochs else 400,
         batch_size=128,
         learning_rate=2e-3,
-        flow_rate=1e-2 if settings.space in ("rgb", "xyz") else 1e-3,
+        flow_rate=1e-2 if settings.space in ("rgb", "xyz") else 3e-3,
     )
     color = ColorCard(space=settings.space, flow=settings.flow, whiten=settings.whiten)
     encoder = start.encoder(dataset, settings.seed, color)
@@ -83,7 +83,7 @@ def _loop(
     feed = Feed(store, rows, settings.batch_size, settings.seed)
     if settings.objective == "unsupervised":
         return Adversarial(settings, feed, encoder, crops)
-    head = head_for(dataset, settings.head)
+    head = head_for(dataset, settings.head, settings.period)
     objectives = tuple(ordinal.Objective(build_head(head, width)) for width in encoder.view_widths)
     known = rows[~np.isnan(dataset.targets[rows])]
     labeled = Feed(store, known, max(settings.batch_size // 2, 2 * hardware.world_size()), settings.seed + 1)

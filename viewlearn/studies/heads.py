@@ -19,7 +19,7 @@ GAPS = ((0.15, 0.25), (0.4, 0.5), (0.65, 0.75))  # Shares of the scale
 
 
 def heads(settings: StudySettings, dataset: Dataset) -> Experiment:
-    _require_order(dataset)
+    _require_order(settings, dataset)
     conditions = {name: options for head in HEADS if head != "classes" for name, options in _variants(head).items()}
     description = (
         "Every head, with and without square-root weights and RankSim. Rare labels have under 20 training images."
@@ -28,7 +28,7 @@ def heads(settings: StudySettings, dataset: Dataset) -> Experiment:
 
 
 def gaps(settings: StudySettings, dataset: Dataset) -> Experiment:
-    _require_order(dataset)
+    _require_order(settings, dataset)
     scale, head = training_scale(dataset), settings.head or "l1"
     if len(scale) < 3:
         raise InputError("`study gaps` needs at least three different labels")
@@ -57,11 +57,9 @@ def _variants(head: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def _require_order(dataset: Dataset) -> None:
-    if dataset.target is None or not dataset.target.ordered:
-        raise InputError("this study needs an ordered target: numbers, or words with --levels")
-    if not all(len(dataset.rows(split, labeled=True)) for split in ("val", "test")):
-        raise InputError("this study needs labeled validation and test images")
+def _require_order(settings: StudySettings, dataset: Dataset) -> None:
+    if dataset.target is None or not dataset.target.ordered or settings.period:
+        raise InputError("this study needs an ordered target: numbers without a period, or words with --levels")
 
 
 def _measure_head(chain: Chain, options: dict[str, Any]) -> Figures:

@@ -38,7 +38,9 @@ def study(name: str | None = None, data: str | Path | None = None, **options: An
         out=Path("runs", f"study-{settings.name}").absolute(),
     )
     dataset = Start.of(settings).open(settings)
-    head_for(dataset, None)  # Every study ends on labels, so their lack is refused before any training.
+    head_for(dataset, None, settings.period)  # Every study ends on labels, so their lack is refused before training.
+    if min(len(dataset.rows(split, labeled=True)) for split in ("val", "test")) < 2:
+        raise InputError("a study needs two or more labeled images in both val and test")
     if settings.name in ("colors", "flows"):
         require_color(dataset, f"`study {settings.name}`")
     experiment = EXPERIMENTS[settings.name](settings, dataset)

@@ -1,6 +1,7 @@
 """Batches as a function of the seed and the step, so that a resumed run sees what the unbroken one would."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -17,11 +18,18 @@ class Store:
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.pixels = pixels
-        self.resident: Tensor | None = None
-        if hardware.fits_on_gpu(pixels.nbytes):
-            self.resident = torch.empty(pixels.shape, dtype=torch.uint8, device=hardware.device())
-            for start in range(0, len(pixels), UPLOAD_ROWS):
-                self.resident[start : start + UPLOAD_ROWS] = torch.from_numpy(pixels[start : start + UPLOAD_ROWS])
+
+    @cached_property
+    def resident(self) -> Tensor | None:
+        """Uploaded on first use: a process that only launches others must not take the GPU's memory."""
+        if not hardware.fits_on_gpu(self.pixels.nbytes):
+            return None
+        resident = torch.empty(self.pixels.shape, dtype=torch.uint8, device=hardware.device())
+        for part, source in zip(
+            resident.split(UPLOAD_ROWS), torch.from_numpy(self.pixels).split(UPLOAD_ROWS), strict=True
+        ):
+            part.copy_(source)
+        return resident
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         if self.resident is not None:

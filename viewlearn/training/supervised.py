@@ -18,6 +18,8 @@ from viewlearn.training.trials import Trials
 from viewlearn.views.augment import Augment
 
 REVIEWED_IMAGES = 512
+# A stage that trains the head alone starts from new layers, which the encoder's rate and a few steps would not fit.
+HEAD_RATE, FEWEST_HEAD_STEPS = 1e-2, 100
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,13 @@ class Supervised(Loop):
         self.reviewed = np.random.default_rng(0).permutation(labels.validation)[:REVIEWED_IMAGES]
         if not self.trains_encoder:
             encoder.requires_grad_(False)
+            self.steps = max(self.steps, FEWEST_HEAD_STEPS)
+        elif trials.verdicts:  # Trials are held when a record is made.
+            self.steps_between_records = min(self.steps_between_records, max(self.steps // 12, 5))
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        groups = super().parameter_groups()
+        return groups if self.trains_encoder else [group | {"peak": HEAD_RATE} for group in groups]
 
     def train(self, mode: bool = True) -> "Supervised":
         super().train(mode)

@@ -16,7 +16,7 @@ import numpy as np
 from viewlearn.views.augment import Augment
 
 CHANGES: dict[str, Any] = {"flip": True, "crop_area": 0.7, "jitter": 0.25}
-TRIAL_TIMES = (0.08, 0.2, 0.35, 0.5)  # Shares of the training
+TRIAL_TIMES = (0.08, 0.2, 0.35, 0.5, 0.65, 0.8)  # Shares of the training
 MIN_SKILL = 0.1  # The share of a constant guess's error that the model must remove before it can judge
 SKILL_LOST_UNSEEN = 0.5
 ERROR_ADDED_TRAINED = 0.2
@@ -50,7 +50,7 @@ class Trials:
         plain = errors(unchanged)
         skill = constant_error - plain.mean()
         if skill < max(MIN_SKILL * constant_error, 2 * _standard_error(plain)):
-            if not self.held and progress >= TRIAL_TIMES[-2]:  # Crops may be why it has learned nothing.
+            if not self.held and progress >= TRIAL_TIMES[2]:  # Crops may be why it has learned nothing.
                 self.verdicts = dict.fromkeys(self.verdicts, "off")
             return
         self.held = sum(progress >= time for time in TRIAL_TIMES)

@@ -51,8 +51,6 @@ class ColorTransform(nn.Module):
     the batch, or it would hide information from the critics by scale alone.
     """
 
-    table: Tensor | None
-
     def __init__(self, space: str, flow: str | None = None, whiten: bool = False) -> None:
         super().__init__()
         self.space = space
@@ -60,7 +58,7 @@ class ColorTransform(nn.Module):
         self.flow = Flow(preserve_volume=flow == "vp").requires_grad_(False) if flow else None
         self.after = Standardize(whiten)
         self.learning = False
-        self.register_buffer("table", None, persistent=False)
+        self.table: Tensor | None = None  # Not a buffer, which several processes would exchange at every step.
 
     def learn(self) -> None:
         self.learning = True
@@ -95,11 +93,11 @@ class ColorTransform(nn.Module):
 
     def _looked_up(self, colors: Tensor) -> Tensor:
         """A frozen flow as a table over RGB. Its rounding, half a step of 128, is that of bf16 crops."""
-        if self.table is None:
+        if self.table is None or self.table.device != colors.device:
             self._tabulate(colors.device)
         assert self.table is not None
-        strides = colors.new_tensor([TABLE_LEVELS**2, TABLE_LEVELS, 1])
-        index = strides @ (colors * (TABLE_LEVELS - 1)).round_().clamp_(0, TABLE_LEVELS - 1)
+        strides = TABLE_LEVELS ** torch.arange(2, -1, -1, device=colors.device)
+        index = strides.float() @ (colors * (TABLE_LEVELS - 1)).round_().clamp_(0, TABLE_LEVELS - 1)
         return self.table.index_select(0, index.int()).T
 
     @torch.compiler.disable

@@ -9,6 +9,13 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+# Adam moves every weight equally fast, so these factors set which parts of the flow learn first.
+# With a slow upper triangle the second view sheds brightness before the first does. Otherwise a flow from RGB ends
+# with one chroma channel alone, against brightness and the other, which probes worse.
+UPPER_PACE = 0.1
+# Fast couplings bury a channel under a function of the others, where no whitening can recover it.
+COUPLING_PACE = 1 / 80
+
 
 class Mix(nn.Module):
     """y = L·diag(exp s)·U·x with unit triangles L and U. s = 0 preserves volume."""
@@ -23,7 +30,7 @@ class Mix(nn.Module):
 
     def matrix(self) -> Tensor:
         eye = torch.eye(3, dtype=self.triangles.dtype, device=self.triangles.device)
-        return (eye + self.triangles.tril(-1)) * self.log_scale().exp() @ (eye + self.triangles.triu(1))
+        return (eye + self.triangles.tril(-1)) * self.log_scale().exp() @ (eye + UPPER_PACE * self.triangles.triu(1))
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.matrix() @ x, self.log_scale().sum()
@@ -52,16 +59,16 @@ class Coupling(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.hidden(x)
-        y = torch.addmm(x, self.own @ self.shift / len(hidden), hidden)
+        y = torch.addmm(x, COUPLING_PACE * self.own @ self.shift, hidden)
         if self.scale is None:
             return y, x.new_zeros(())
-        log_scale = (self.scale / len(hidden) @ hidden).tanh()
+        log_scale = (COUPLING_PACE * self.scale @ hidden).tanh()
         return torch.addmm(y, self.own, x[self.channel] * log_scale.expm1()), log_scale[0]
 
     def inverse(self, y: Tensor) -> Tensor:
         hidden = self.hidden(y)
-        x = y - self.own @ self.shift / len(hidden) @ hidden
-        return x if self.scale is None else x * (-self.own * (self.scale / len(hidden) @ hidden).tanh()).exp()
+        x = y - COUPLING_PACE * self.own @ self.shift @ hidden
+        return x if self.scale is None else x * (-self.own * (COUPLING_PACE * self.scale @ hidden).tanh()).exp()
 
 
 class Flow(nn.Module):

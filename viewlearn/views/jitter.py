@@ -36,7 +36,7 @@ def hue(images: Tensor, turns: Tensor) -> Tensor:
     high, other = green.maximum(blue), green.minimum(blue)
     away = (high - low).add_((high - red).clamp_(min=0)).add_(other - low).div_(chroma.clamp(min=1e-4))
     sixths = away.copysign_(green - blue).add_(_per_image(6 * turns, images))
-    primaries = torch.tensor([0.0, 2.0, -2.0], dtype=images.dtype, device=images.device)[:, None, None]
+    primaries = torch.arange(-2, 3, 2, dtype=images.dtype, device=images.device).roll(-1)[:, None, None]
     apart = (sixths - primaries).abs_()
     # A channel is full within one sixth of its primary, and empty from two sixths on.
     level = apart.sub_(6).abs_().sub_(3).abs_().sub_(1).clamp_(0, 1)
