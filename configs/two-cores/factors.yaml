@@ -4,6 +4,6 @@ verb: study
 name: factors
 width: 16
 frames: 3
-batch_size: 128
+batch_size: 64
 steps: 700
-scenes: 6000
+scenes: 5000

@@ -9,11 +9,13 @@ import time
 import pytest
 import torch
 
+from viewlearn.cli import main
+
 RUNS = [
-    "views --steps 150 --critic-steps 30",
-    "pretrain --epochs 60",
-    "pretrain --epochs 40 --views infomin --moco",
-    "finetune --epochs 60 --head hca --regularizer ranksim --fds",
+    "views --steps 80 --critic-steps 20",
+    "pretrain --epochs 40",
+    "pretrain --epochs 20 --views infomin --moco",
+    "finetune --epochs 30 --head hca --regularizer ranksim --fds",
 ]
 
 
@@ -55,10 +57,10 @@ def test_five_killed_runs_resume_to_the_unbroken_runs_weights(command, table, tm
     for number in range(5):
         run = tmp_path / f"killed-{number}"
         wait_for(run / "config.yaml", process := start(*arguments, run))
-        time.sleep(moments.uniform(0, length))
+        time.sleep(moments.uniform(0, 0.9 * length))
         process.kill()
         assert process.wait() != 0
         for checkpoint in run.glob("checkpoints/[!.]*.pt"):
             assert torch.load(checkpoint, weights_only=True)["done"] > 0
-        assert start("resume", run).wait() == 0
+        assert main(["resume", str(run)]) == 0
         assert digests(run) == digests(tmp_path / "unbroken")

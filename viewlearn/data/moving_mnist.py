@@ -1,4 +1,4 @@
-"""Colorful Moving-MNIST (Tian et al., 2020): a digit that bounces over patches of one photo.
+"""Colorful Moving-MNIST (Tian et al., 2020): a digit that bounces over dimmed patches of one photo.
 
 A scene has three factors: which digit, where it is, and which photo is behind it. Frames are drawn by the
 batch, on the device. Each split takes its digits and its photos from the same split of their sources.
@@ -100,7 +100,8 @@ def open_worlds(settings: DataSettings) -> tuple[dict[str, World], Target]:
     worlds = {}
     for split, (source, part) in parts.items():
         rows = photos.rows(split, labeled=True)
-        pixels = torch.from_numpy(photos.pixels[rows])
+        # At full brightness the digit is so hard to pick out that short runs never start to learn it.
+        pixels = torch.from_numpy(photos.pixels[rows] // 2)
         worlds[split] = World(source.data[part], pixels, source.targets[part].numpy(), photos.targets[rows])
     return worlds, photos.target
 

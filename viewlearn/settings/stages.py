@@ -60,7 +60,7 @@ class PretrainSettings(TrainingSettings):
     """A color space (rgb, ydbdr, lab, yuv, ycbcr, xyz), a `views` run, simclr, infomin, patches, or
     clips (moving-mnist). Default: ydbdr, and simclr for gray images."""
     temperature: PositiveFloat | None = None
-    """InfoNCE's temperature. Default: 0.1, and 0.15 for infomin."""
+    """InfoNCE's temperature. Default: 0.1; 0.15 for infomin, and 0.2 for clips."""
     crop_area: Area = 0.2
     """The smallest share of an image that a crop keeps."""
     flip: bool = True

@@ -94,7 +94,7 @@ def _with_defaults(settings: PretrainSettings, start: Start, dataset: Dataset) -
         epochs=None if settings.steps else 20,
         batch_size=256,
         learning_rate=1e-3 if start.public else 4e-3,
-        temperature=0.15 if infomin else 0.1,
+        temperature=0.15 if infomin else 0.2 if settings.views == "clips" else 0.1,
         jitter=1.0 if infomin else 0.5 if simclr else 0.0,
         blur=0.5 if infomin or (simclr and (settings.image_size or 0) >= 96) else 0.0,
     )

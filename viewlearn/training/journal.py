@@ -32,15 +32,17 @@ class Journal(pl.Callback):
         self.loop, self.stage, self.run, self.history, self.bar = loop, stage, run, history, bar
         self.checkpoint = run.path / "checkpoints" / f"{stage}.pt" if run else None
         self.done = 0
-        self.optimizer_state: dict[str, Any] | None = None
+        self.restored: dict[str, Any] = {}
         self.sums: Tensor | float = 0.0
         if self.checkpoint and self.checkpoint.exists():
             self._restore(self.checkpoint)
         self.task = bar.add_task(stage, total=loop.steps, completed=self.done, figures="")
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        if self.optimizer_state:
-            trainer.optimizers[0].load_state_dict(self.optimizer_state)
+        if self.restored:
+            trainer.optimizers[0].load_state_dict(self.restored["optimizer"])
+            trainer.precision_plugin.load_state_dict(self.restored["loss_scale"])
+            self.restored = {}
 
     def on_train_batch_end(
         self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, batch: int, batch_idx: int
@@ -71,6 +73,7 @@ class Journal(pl.Callback):
             "history": self.history,
             "weights": self.loop.state_dict(),
             "optimizer": trainer.optimizers[0].state_dict(),
+            "loss_scale": trainer.precision_plugin.state_dict(),  # Empty, except in fp16
         }
         # Through memory, so that a full disk is a plain OSError.
         torch.save(state, content := io.BytesIO())
@@ -86,7 +89,7 @@ class Journal(pl.Callback):
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
             raise InputError(f"{checkpoint} is damaged: delete it to start this stage again") from error
         self.loop.load_state_dict(state["weights"])
-        self.done, self.optimizer_state, self.history[:] = state["done"], state["optimizer"], state["history"]
+        self.done, self.history[:], self.restored = state["done"], state["history"], state
 
     def _require_finite(self, finite: bool) -> None:
         if not finite:
