@@ -1,4 +1,4 @@
-"""What the heads and regularizers cost, as ratios within one run: python benchmarks/objectives.py"""
+"""What the heads and regularizers cost, as ratios within one run."""
 
 import time
 from collections.abc import Callable

@@ -3,5 +3,5 @@
 verb: study
 name: colors
 width: 16
-image_size: 48
+image_size: 32
 epochs: 12

@@ -4,4 +4,4 @@ verb: study
 name: gaps
 width: 16
 image_size: 32
-epochs: 8
+epochs: 5

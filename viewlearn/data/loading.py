@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,33 +35,9 @@ class Findings:
     dataset: Dataset | None = None
 
 
-def load_dataset(
-    data: str | Path,
-    *,
-    size: Size,
-    white: float | None = None,
-    target: str | None = None,
-    group: str | None = None,
-    levels: Sequence[str] = (),
-    unlabeled: str | Path | None = None,
-    split_seed: int = 0,
-) -> Dataset:
-    """Reads a table, a folder or `stl10`, or raises an `InputError` that lists its problems.
-
-    `size` is the side of the stored images, or a function from the files' typical side to it. `white` is
-    found from the data unless given. `target` and `group` name columns, and `levels` lists grades from the
-    lowest. Splits depend on `data` and `split_seed` alone, so that stages run one by one agree.
-    """
-    findings = check_dataset(
-        data,
-        size=size,
-        white=white,
-        target=target,
-        group=group,
-        levels=levels,
-        unlabeled=unlabeled,
-        split_seed=split_seed,
-    )
+def load_dataset(data: str | Path, **options: Any) -> Dataset:
+    """The data set that `check_dataset` finds, or an `InputError` that lists its problems."""
+    findings = check_dataset(data, **options)
     if findings.dataset is None:
         lines = list(findings.problems[:_MOST_PROBLEMS])
         if more := len(findings.problems) - len(lines):
@@ -80,7 +57,12 @@ def check_dataset(
     unlabeled: str | Path | None = None,
     split_seed: int = 0,
 ) -> Findings:
-    """Does the work of `load_dataset`, and returns the problems in place of raising them."""
+    """Reads a table, a folder or `stl10`, and returns its problems in place of raising them.
+
+    `size` is the side of the stored images, or a function from the files' typical side to it. `white` is
+    found from the data unless given. `target` and `group` name columns, and `levels` lists grades from the
+    lowest. Splits depend on `data` and `split_seed` alone, so that stages run one by one agree.
+    """
     try:
         path = Path(data).expanduser()
         named = str(data) == "stl10" and not path.exists()
