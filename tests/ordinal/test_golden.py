@@ -48,7 +48,7 @@ def test_ranksim(case, one_per_label):
 
 @cases("sord_dlordinal")
 def test_sord(case):
-    head, logits = ordinal.SORD(4, range(4), softness=2 / case["alpha"]), leaf(case["logits"])
+    head, logits = ordinal.SORD(4, [*range(4)] * 100, softness=2 / case["alpha"]), leaf(case["logits"])
     make_identity(head.linear)
     loss = head.loss(logits, torch.tensor(case["labels"])).mean()
     loss.backward()

@@ -18,12 +18,12 @@ def perfect_fit(head, targets):
 
 def test_only_the_expectation_is_pulled_inward():
     for decoding, expected in [("median", 0), ("argmax", 0), ("expectation", 0.548)]:
-        head = ordinal.SORD(1, range(5), softness=2, decoding=decoding)
+        head = ordinal.SORD(1, [*range(5)] * 100, softness=2, decoding=decoding)
         assert perfect_fit(head, 0.0).item() == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_median_falls_between_ranks_that_are_not_grades():
-    head = ordinal.SORD(1, range(100))
+    head = ordinal.SORD(1, [*range(100)] * 200)
     assert_close(perfect_fit(head, [40.0, 40.5]), torch.tensor([40.0, 40.5]), atol=0.01, rtol=0)
 
 
@@ -34,9 +34,14 @@ def test_angles_wrap_around(decoding):
 
 
 def test_the_log_distance_treats_half_and_double_alike():
-    head = ordinal.SORD(1, [1, 2, 4, 8, 16], distance="log", softness=2)
+    head = ordinal.SORD(1, [1, 2, 4, 8, 16] * 100, distance="log", softness=2)
     label = head.soft_labels(torch.tensor(4.0), head.ranks.values)
     assert_close(label, (-(torch.arange(-2.0, 3) ** 2) / 2).softmax(0))
+
+
+def test_soft_labels_narrow_as_the_targets_grow_in_number():
+    few, many = (ordinal.SORD(1, [*range(100)] * copies).soft_labels.width for copies in (1, 32))
+    assert few == pytest.approx(2 * many)
 
 
 def test_a_custom_distance_is_used_as_given():

@@ -17,7 +17,7 @@ from viewlearn.data.splits import assign_splits, find_kin
 from viewlearn.data.stl10 import list_stl10
 from viewlearn.data.store import open_store
 from viewlearn.data.targets import read_targets
-from viewlearn.errors import InputError
+from viewlearn.errors import InputError, NoSuchColumn
 
 Size = int | Callable[[int], int]
 
@@ -71,6 +71,8 @@ def check_dataset(
         if not listing.entries:
             return Findings(tuple(listing.notes), tuple(listing.problems + extra.problems))
         return _examine(listing, extra, Reading(_stored_size(size, listing.entries), white), levels, split_seed)
+    except NoSuchColumn:
+        raise  # A fault of the settings, not a finding about the data
     except InputError as error:
         return Findings(problems=(str(error),))
 
