@@ -1,4 +1,4 @@
-# The quickest way that we found to 56 % linear accuracy on STL-10's labeled images.
+# A short pretraining, for `python -m benchmarks.accuracy`.
 verb: pretrain
 views: ydbdr
 width: 16

@@ -9,7 +9,7 @@ from viewlearn.settings import FitSettings
 from viewlearn.stages.chain import Chain
 
 # Public weights get the remaining time if their trial's error is below this share of the error from scratch.
-# Our pretraining gains about a sixth where unlabeled images outnumber the labels, and little elsewhere.
+# Where unlabeled images outnumber the labels, our pretraining gained a tenth on ages and a quarter in the demo.
 PUBLIC_LEAD = {True: 0.8, False: 1.05}
 SECOND_TEACHER_LAG = 1.25
 
