@@ -16,7 +16,7 @@ from viewlearn.models.model import Model
 from viewlearn.stages.finetune import BATCH_SIZE
 from viewlearn.views.augment import Augment
 
-LOOP_OVERHEAD = 1.15  # Validation, checkpoints, the head and Lightning, relative to the timed step
+LOOP_OVERHEAD = 1.35  # Validation, trials, distillation, checkpoints and Lightning, relative to the timed step
 
 
 @dataclass(frozen=True)
