@@ -61,8 +61,7 @@ def seconds_to_read(table: Path, verb: str | None = None, run: Path | None = Non
 
 def main() -> None:
     with photos(IMAGES, (SIZE, SIZE)) as table:
-        # Without flips, since a mirroring model predicts every image twice and the loop does not.
-        run = viewlearn.finetune(table, steps=2, flip=False, out=table.parent / "run").path
+        run = viewlearn.finetune(table, steps=2, out=table.parent / "run").path
         ours = time_training(run_verb, "finetune", table, steps=STEPS, flip=True, crop_area=0.7, jitter=0.25)
         speeds = {"finetune": (64 / ours.step, 64 / time_training(plain_training, table).step)}
         loop = IMAGES / isolated(seconds_to_read, table)

@@ -84,7 +84,7 @@ def pretrained(table, tiny, learned, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tuned(table, pretrained, tmp_path_factory):
-    options = {"head": "sord", "epochs": 30, "batch_size": 32, "learning_rate": 0.02, "flip": True}
+    options = {"head": "sord", "epochs": 30, "batch_size": 32, "learning_rate": 0.02, "flip": True, "mirror": True}
     return viewlearn.finetune(table, init=pretrained.path, out=tmp_path_factory.mktemp("finetune"), **options)
 
 

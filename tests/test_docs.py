@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import nbformat
@@ -48,9 +47,13 @@ def test_a_notebook_runs_and_shows_a_plot(path, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_wheel_runs_the_demo_away_from_the_checkout(tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site := tmp_path / "site")
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_demo_away_from_the_checkout(source, tmp_path):
+    package, site = f"git+{ROOT.as_uri()}", tmp_path / "site"
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True)
+        package = next(tmp_path.glob("*.whl"))
+    subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, package], check=True)
     script = f"import viewlearn; assert viewlearn.__file__.startswith({str(site)!r}); viewlearn.demo(minutes=0.4)"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
     assert (tmp_path / "runs" / "demo-1" / "report.html").exists()

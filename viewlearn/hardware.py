@@ -4,15 +4,21 @@ import ctypes
 import os
 import platform
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
+from itertools import islice
+from typing import TypeVar
 
 import torch
 
 # A compiled step is about 1.7 times as fast on a GPU and takes half a minute to build.
 STEPS_THAT_REPAY_COMPILING = 5_000
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def rank() -> int:
@@ -54,8 +60,29 @@ def float32(on: torch.device) -> torch.autocast:
 @contextmanager
 def exact() -> Iterator[None]:
     """True float32, for predictions. A GPU's convolutions would otherwise round to ten bits."""
-    with float32(device()), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with float32(device()), ExitStack() as stack:
+        if device().type == "cuda":  # The flags are the whole process's, and a CPU's threads would race for them.
+            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
         yield
+
+
+def map_over_cores(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[R]:
+    """Like `map`, with a batch on each core. Cores that share a batch all wait for the one that is decoding.
+
+    The first batch, which may be the only one, gets all cores.
+    """
+    cores = torch.get_num_threads()
+    yield from map(work, islice(batches, 1) if device().type == "cpu" else batches)
+    running: deque[Future[R]] = deque()
+    try:
+        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            for batch in batches:
+                running.append(pool.submit(work, batch))
+                if len(running) > 2 * cores:
+                    yield running.popleft().result()
+            yield from (job.result() for job in running)
+    finally:
+        torch.set_num_threads(cores)
 
 
 def compiling_pays(steps: int) -> bool:

@@ -2,24 +2,24 @@
 
 import itertools
 import json
-import signal
-import subprocess
-import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from filelock import FileLock, Timeout
+
 from viewlearn import hardware
-from viewlearn.errors import InputError, TrainingError
+from viewlearn.errors import InputError
 from viewlearn.files import DRAFT, write_text
+from viewlearn.launching import resume_in_processes
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load, save
-from viewlearn.settings import Settings
+from viewlearn.settings import EvaluateSettings, RunSettings
+
+SECONDS_TO_WAIT_FOR_A_RUN = 3  # The workers of a killed command take a moment to follow it.
 
 
 @dataclass
@@ -60,65 +60,64 @@ def new_folder(name: str) -> Path:
     raise AssertionError
 
 
-@contextmanager
-def _relaying(workers: subprocess.Popen[bytes]) -> Iterator[None]:
-    """Pass SIGTERM on, or the workers would outlive this process. Only the main thread gets signals."""
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, lambda *_: workers.terminate())
-            stack.callback(signal.signal, signal.SIGTERM, before)
-        yield
-
-
 class Run:
-    """A folder claimed for these settings: a new one, or an unfinished run of the very same settings."""
+    """A folder for these settings: a new one, or an unfinished run of the very same settings.
 
-    def __init__(self, settings: Settings, out: Path | None, fingerprint: str = "") -> None:
+    Entering claims it, and keeps other commands out until the block ends.
+    """
+
+    def __init__(self, settings: RunSettings | EvaluateSettings, fingerprint: str = "") -> None:
+        out = settings.out
         if hardware.world_size() > 1 and (out is None or settings.verb not in ("views", "pretrain", "finetune")):
             raise InputError("torchrun runs `views`, `pretrain` and `finetune`, each with an --out for all processes")
+        self.settings, self.fingerprint = settings, fingerprint
         self.path = out or new_folder(settings.verb)
         self.started = time.monotonic()
         self.writes = hardware.rank() == 0
-        if self.writes:
-            self._claim(settings)
-            self._require_same_data(fingerprint)
+        self._held = ExitStack()
+
+    def __enter__(self) -> Self:
+        if not self.writes:
+            return self
+        if not (self.path / "config.yaml").exists() and (self.path.is_file() or any(self.path.glob("[!.]*"))):
+            raise InputError(f"{self.path} exists and is not empty: choose another --out")
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(FileLock(self.path / ".lock", timeout=SECONDS_TO_WAIT_FOR_A_RUN))
+            except Timeout:
+                raise InputError(f"another command is running in {self.path}: wait for it, or stop it") from None
+            self._require_same_settings()
+            self._require_same_data()
             for draft in self.path.rglob(f"{DRAFT}*"):  # Left by a kill
                 draft.unlink()
+            self._held = stack.pop_all()
+        return self
 
-    def _claim(self, settings: Settings) -> None:
+    def __exit__(self, *error: object) -> None:
+        self._held.close()
+
+    def _require_same_settings(self) -> None:
         refuse_finished(self.path)
-        config, recipe = self.path / "config.yaml", settings.recipe()
-        if config.exists():
-            if type(settings).resolve(config).recipe() != recipe:
-                raise InputError(
-                    f"{self.path} holds an unfinished run with other settings: "
-                    "`viewlearn resume` it, or choose another --out"
-                )
-        elif self.path.is_file() or any(self.path.glob("[!.]*")):
-            raise InputError(f"{self.path} exists and is not empty: choose another --out")
-        else:
+        config, recipe = self.path / "config.yaml", self.settings.recipe()
+        if not config.exists():
             write_text(config, recipe)
+        elif type(self.settings).resolve(config).recipe() != recipe:
+            raise InputError(
+                f"{self.path} holds an unfinished run with other settings: "
+                "`viewlearn resume` it, or choose another --out"
+            )
 
-    def _require_same_data(self, fingerprint: str) -> None:
-        record = self.path / "checkpoints" / "data.txt"
+    def _require_same_data(self) -> None:
+        record, fingerprint = self.path / "checkpoints" / "data.txt", self.fingerprint
         if fingerprint and not record.exists():
             write_text(record, fingerprint)
         elif fingerprint and record.read_text() != fingerprint:
             raise InputError(f"the data has changed since {self.path} began: restore it, or start a new run")
 
     def in_processes(self, count: int) -> Result:
-        """Hand the run to one process per device. Unlike Lightning's launcher, this reruns no user's script."""
-        torchrun = [
-            sys.executable,
-            "-m",
-            "torch.distributed.run",
-            "--standalone",
-            f"--nproc-per-node={count}",
-        ]
-        with subprocess.Popen([*torchrun, "-m", "viewlearn", "resume", str(self.path)]) as workers, _relaying(workers):
-            workers.wait()
-        if workers.returncode:
-            raise TrainingError(f"a training process failed; `viewlearn resume {self.path}` goes on")
+        """Hand the run to one process per device."""
+        self._held.close()
+        resume_in_processes(self.path, count)
         return Result.of(self.path)
 
     def finish(self, metrics: dict[str, Any], report: str, model: Model | None = None) -> Result:

@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from viewlearn.data import check_dataset, load_dataset
 from viewlearn.data.splits import assign_splits, find_kin
@@ -93,3 +94,26 @@ def test_the_fingerprint_follows_images_targets_and_splits(table):
     prints = [load_dataset(table(text), size=8).fingerprint for text in texts]
     assert len(set(prints)) == 4
     assert load_dataset(table(text), size=4).fingerprint == prints[0]
+
+
+def test_resized_and_recompressed_copies_of_held_out_images_are_left_out(tmp_path, save, table):
+    random = np.random.default_rng(0)
+    for name in "abcd":
+        photo = Image.fromarray(random.integers(0, 256, (5, 5, 3), np.uint8)).resize((1000, 1000))
+        save(f"{name}.png", photo.resize((64, 64)))
+        save(f"photos/{name}.jpg", photo, quality=60)
+    path = table("path,y,split\na.png,1,train\nb.png,2,train\nc.png,1,val\nd.png,2,test\n")
+    findings = check_dataset(path, size=32, unlabeled=tmp_path / "photos")
+    assert findings.dataset.splits[4:].tolist() == ["train", "train", "excluded", "excluded"]
+    assert "looks like a copy of the val image" in findings.leaks[0]
+
+
+@pytest.mark.parametrize("count, own_labels", [(40, False), (3, True)])
+def test_images_that_are_merely_alike_are_kept(count, own_labels, save, table):
+    """A fixed camera makes a crowd of them, and elsewhere their labels tell them apart."""
+    random = np.random.default_rng(0)
+    scene, lines = random.integers(0, 240, (16, 16, 3), np.uint8), ["path,y,split"]
+    for number in range(count):
+        save(f"{number}.png", scene + random.integers(0, 4, scene.shape, np.uint8))
+        lines.append(f"{number}.png,{number if own_labels else number % 2},{'train' if number else 'val'}")
+    assert "excluded" not in load_dataset(table("\n".join(lines)), size=16).splits

@@ -17,7 +17,6 @@ def test_every_kind_of_input_reads_as_in_training(tmp_path, table):
         batches = list(read_images(images, data.reading, batch=3))
         assert [len(batch.names) for batch in batches] == [3, 3, 2]
         assert np.array_equal(np.concatenate([batch.pixels for batch in batches]), data.pixels)
-        assert np.array_equal(np.concatenate([batch.hashes for batch in batches]), data.hashes)
     for image in (files[0], arrays[0], arrays[0] / 255, Image.open(files[0])):
         assert np.array_equal(next(read_images(image, data.reading)).pixels, data.pixels[:1])
 

@@ -60,7 +60,6 @@ def test_doubtful_cells_of_a_workbook_are_named(tmp_path, table, cell, message):
     [
         ("", "no rows"),
         ("path,age\n", "no rows"),
-        ("path,age\na.png,3\nb.png,3.0\n", "two or more values"),
         ("path,age\na.png,1\nb.png,2,5\n", "row 3 has 3 cells"),
         ("path,age\na.png,1\n\nb.png,old\nc.png,3\n", r"row 4 \(b.png\): the age 'old' is not a number"),
         ("path,age\na.png,1\nb.png,2\na.png,3\n", r"row 4 \(a.png\).*'3'.*'1'.*row 2"),

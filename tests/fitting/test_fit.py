@@ -1,12 +1,20 @@
+import time
+from pathlib import Path
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
+from PIL import Image
 
 import viewlearn
 from viewlearn.data import load_dataset
-from viewlearn.fitting import plan as planning
+from viewlearn.fitting.costs import Counts
 from viewlearn.fitting.demo import demo_data
 from viewlearn.fitting.pace import Pace
-from viewlearn.settings import FitSettings
+from viewlearn.fitting.plan import make_plan
+from viewlearn.runs import Result
+from viewlearn.settings import FinetuneSettings, FitSettings
+from viewlearn.stages import pretrain as pretraining
 
 PLAN = {"width": 4, "image_size": 16, "scratch": 30, "views": 3, "pretrain": 5, "tune": 60, "teach": 10}
 PLAN |= dict.fromkeys(("public_size", "public", "public_tune", "public_teach"), 0)
@@ -45,12 +53,44 @@ def test_offline_and_on_gray_images_fit_plans_for_itself(gray, tmp_path, capsys)
     assert "pretrained, tuned" in result.metrics["comparison"] and not (tmp_path / "stages" / "views").exists()
 
 
-@pytest.mark.parametrize("seconds", [60, 200, 600])
-def test_the_planned_steps_fit_the_time(seconds, counting, monkeypatch):
-    monkeypatch.setattr(planning.Pace, "of", lambda encoder, reading: Pace(encoder.width / 4000, 1e-4))
-    plan = planning.make_plan(FitSettings(data="", init="none"), load_dataset(counting, size=48), seconds)
-    steps = plan.scratch + 3.6 * plan.pretrain + plan.tune + plan.teach
-    assert 0.3 * seconds < steps * plan.width * 16 / 4000 < seconds
+def test_with_unlabeled_images_every_good_model_teaches_the_leading_start(tuned, table, discs, tmp_path):
+    (more := tmp_path / "more").mkdir()
+    for number, picture in enumerate(discs[0]):
+        Image.fromarray(picture[::-1]).save(more / f"{number}.png")
+    plan = PLAN | {"scratch": 2, "tune": 2, "public_size": 16, "public": 30, "adviser_size": 16, "adviser": 30}
+    plan |= {"short_pretrain": 2, "further": 2, "public_teach": 5, "taught": 50}
+    starts = {"init": tuned.path, "adviser": tuned.path}
+    result = viewlearn.fit(table, unlabeled=more, plan=plan, out=tmp_path / "run", **starts)
+    student = FinetuneSettings.resolve(result.path / "stages" / "self-trained" / "config.yaml")
+    errors = {path.parent: Result.of(path.parent) for path in result.path.glob("stages/*/metrics.json")}
+    errors = {path.name: found.metrics["val"]["all"]["mae"] for path, found in errors.items() if "val" in found.metrics}
+    assert Path(student.init).name == min("public", "further-tuned", key=errors.get)
+    assert "finetune" in errors and "finetune" not in [Path(teacher).name for teacher in student.teachers]
+    assert "Learned: second view" in (result.path / "report.html").read_text()
+
+
+def test_a_stopped_fit_resumes_to_the_same_model(counting, tmp_path, monkeypatch):
+    unbroken = viewlearn.fit(counting, plan=PLAN, out=tmp_path / "a")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(pretraining, "shared_information", Mock(side_effect=KeyboardInterrupt))
+        viewlearn.fit(counting, plan=PLAN, out=tmp_path / "b")
+    assert viewlearn.resume(tmp_path / "b").metrics["comparison"] == unbroken.metrics["comparison"]
+
+
+@pytest.mark.parametrize("seconds", [100, 300, 900])
+@pytest.mark.parametrize("unlabeled", [0, 200_000])
+def test_both_routes_fill_the_time_and_keep_to_it(seconds, unlabeled, counting, tuned, monkeypatch):
+    """Every network takes a millisecond to train on an image, and a third of that to predict."""
+    monkeypatch.setattr(Pace, "of", lambda *_: Pace(1e-3, 3e-4, 3e-4))
+    monkeypatch.setattr(Counts, "of", lambda _: Counts(10_000, unlabeled, 100, 100))
+    settings = FitSettings(data="", init=tuned.path, adviser=tuned.path)
+    plan = make_plan(settings, load_dataset(counting, size=48), time.monotonic() + seconds)
+    first = 64 * (plan.scratch + plan.public) + 32 * plan.adviser + plan.taught * (2 + bool(plan.adviser)) * 0.3
+    own = 384 * plan.views + 64 * plan.tune
+    public = 64 * (plan.public_tune + plan.public_teach) + (own + 256 * plan.short_pretrain) * bool(plan.short_pretrain)
+    public += (128 * plan.further + 64 * plan.public) * bool(plan.further)
+    for images in (own + 256 * plan.pretrain + 64 * plan.teach, public):
+        assert 0.4 * seconds < (first + images) / 1000 < seconds
 
 
 @pytest.mark.slow

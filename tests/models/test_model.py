@@ -54,3 +54,12 @@ def test_an_encoder_embeds_but_does_not_predict(pretrained, discs):
 def test_asking_for_more_neighbors_than_there_are_gives_all():
     distances, indices = nearest(np.array([[0.0], [3.0]]), np.array([[2.0]]), 5)
     assert indices.tolist() == [[1, 0]] and distances.tolist() == [[1, 2]]
+
+
+def test_many_batches_keep_their_order_and_their_unreadable_rows(tuned, discs, monkeypatch):
+    monkeypatch.setattr("viewlearn.models.model.ROWS_AT_ONCE", 500)
+    threads, images = torch.get_num_threads(), discs[0] * 10
+    images[1234] = "no such file.png"
+    found = tuned.model.predict(images)["prediction"].astype(float).to_numpy().reshape(10, 200)
+    assert np.flatnonzero(np.isnan(found)).tolist() == [1234] and np.nanmax(np.abs(found - found[0])) < 0.01
+    assert torch.get_num_threads() == threads

@@ -19,7 +19,7 @@ def same_weights(first, second):
 
 def test_the_chain_learns_and_writes_whole_run_folders(learned, pretrained, tuned, discs):
     for result in (learned, pretrained, tuned):
-        assert {path.name for path in result.path.iterdir()} == RUN_FILES
+        assert {path.name for path in result.path.glob("[!.]*")} == RUN_FILES
     constant = np.abs(discs[1] - np.median(discs[1])).mean()
     assert tuned.metrics["test"]["all"]["mae"] < constant / 2
     assert tuned.metrics["test"]["all"]["coverage"] >= 0.8
@@ -178,3 +178,11 @@ def test_angles_are_probed_and_scored_the_short_way_round(tuned, write_data, dis
 def test_targets_that_float32_cannot_tell_apart_are_refused(write_data, discs, tmp_path):
     with pytest.raises(InputError, match="subtract"):
         viewlearn.finetune(write_data(discs[0], 1.7e9 + (20 * discs[1]).round()), out=tmp_path)
+
+
+def test_a_trained_transformer_is_tuned_gently_and_its_early_layers_most_gently(table, tmp_path):
+    first = viewlearn.finetune(table, encoder="test_vit", image_size=32, steps=1, head="sord", out=tmp_path / "a")
+    second = viewlearn.finetune(table, init=first.path, steps=1, head="sord", out=tmp_path / "b")
+    before, after = (run.model.encoder.tower.blocks for run in (first, second))
+    moves = [(old.mlp.fc2.bias - new.mlp.fc2.bias).abs().max().item() for old, new in zip(before, after, strict=True)]
+    assert moves == sorted(moves) and moves[0] < 0.6 * moves[-1] and moves[-1] <= 5.1e-5

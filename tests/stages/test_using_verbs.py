@@ -92,3 +92,11 @@ def test_evaluate_does_not_turn_to_another_column_when_its_own_is_faulty(tuned, 
     labels.to_csv(faulty := table.with_name("faulty.csv"), index=False)
     with pytest.raises(InputError, match="unknown"):
         viewlearn.evaluate(tuned.path, faulty, out=tmp_path)
+
+
+def test_one_value_is_refused_for_training_and_can_be_scored(tuned, write_data, discs, tmp_path):
+    same = write_data([picture[::-1] for picture in discs[0][:10]], [3] * 10)
+    assert "two or more values" in viewlearn.check(same).metrics["problems"][0]
+    with pytest.raises(InputError, match="two or more values"):
+        viewlearn.finetune(same, out=tmp_path)
+    assert viewlearn.evaluate(tuned.path, same, out=tmp_path).metrics["test"]["all"]["count"] == 10

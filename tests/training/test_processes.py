@@ -1,8 +1,10 @@
 import runpy
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 
@@ -44,3 +46,23 @@ def test_a_compiled_step_trains(verb, table, tiny, tmp_path):
     getattr(viewlearn, verb)(table, compile=True, epochs=6, out=tmp_path, **tiny, **options)
     losses = [row["loss"] for row in torch.load(next(tmp_path.glob("checkpoints/*.pt")))["history"]]
     assert losses[-1] < losses[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the parent-death signal")
+def test_a_running_folder_is_refused_and_workers_follow_a_killed_command(table, tmp_path):
+    options = ["--devices=2", "--steps=1000000", "--width=4", "--image-size=16", f"--out={tmp_path}"]
+    with psutil.Popen([sys.executable, "-m", "viewlearn", "pretrain", table, *options]) as command:
+        try:
+            while not (tmp_path / "history.csv").exists() and command.poll() is None:
+                time.sleep(0.1)
+            workers = command.children(recursive=True)
+            with pytest.raises(viewlearn.InputError, match="another command is running"):
+                viewlearn.resume(tmp_path)
+        finally:
+            command.kill()
+    assert len(workers) >= 3
+    psutil.wait_procs(workers, timeout=45)
+    alive = [worker for worker in workers if worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE]
+    for worker in alive:
+        worker.kill()
+    assert not alive

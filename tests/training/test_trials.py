@@ -5,7 +5,7 @@ import pytest
 
 import viewlearn
 from viewlearn.training.trials import Trials
-from viewlearn.views.augment import Augment
+from viewlearn.views.augment import Augment, Corner
 
 
 def steering(random, value):
@@ -41,6 +41,23 @@ def test_a_change_that_still_hurts_after_training_with_it_is_put_out_for_good():
     trials = Trials(Augment(16), {"crop_area": "off"})
     verdicts = []
     for harm in (0.1, 0.1, 0.0):
-        trials.hold(0.1, lambda augment, harm=harm: np.full(50, 0.2 + harm * (augment.crop_area < 1)), 1.0)
+        trials.hold(0.1, lambda change, harm=harm: np.full(50, 0.2 + harm * (change != Augment(16))), 1.0)
         verdicts.append(trials.verdicts["crop_area"])
     assert verdicts == ["on", "out", "out"]
+
+
+def test_crops_are_put_out_when_the_answers_move_with_them_however_weak_the_model():
+    noise = np.random.default_rng(0).normal(0, 0.8, 500)
+    for drift, verdict in ((0.05, "on"), (0.3, "out")):
+        trials = Trials(Augment(16), {"crop_area": "on"})
+        trials.hold(0.1, lambda change, drift=drift: noise + drift * isinstance(change, Corner), 1.0)
+        assert trials.verdicts == {"crop_area": verdict}
+
+
+@pytest.mark.parametrize("draw", [steering, ripeness])
+def test_default_pretraining_leaves_side_and_color_in_the_frozen_features(draw, write_data, tiny, tmp_path):
+    random = np.random.default_rng(0)
+    values = random.random(300)
+    table = write_data([draw(random, value).astype("u1") for value in values], values.round(4))
+    encoder = viewlearn.pretrain(table, epochs=10, out=tmp_path / "encoder", **tiny)
+    assert viewlearn.probe(encoder.path, table, out=tmp_path / "probe").metrics["test"]["all"]["mae"] < 0.12

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from viewlearn.data import summary
+from viewlearn.data.copies import find_copies
 from viewlearn.data.dataset import Dataset, Reading
 from viewlearn.data.decoding import side_of
 from viewlearn.data.listing import Entry, Listing, list_data, list_unlabeled
@@ -81,14 +82,16 @@ def _examine(listing: Listing, extra: Listing, reading: Reading, levels: Sequenc
     entries = listing.entries + extra.entries
     target, targets, bad_labels = read_targets(listing, levels)
     targets = np.concatenate([targets, np.full(len(extra.entries), np.nan)])
-    pixels, survey = open_store([entry.source for entry in entries], reading)
+    decoded, survey = open_store([entry.source for entry in entries], reading)
     # An unreadable file stands in as an image like no other, so that the remaining checks can go on.
     hashes = np.array([row if row in survey.errors else image for row, image in enumerate(survey.hashes)], np.uint64)
     # Splits are drawn on the labels as read without levels: pretraining needs none, and must hold out the same images.
     _, plain, unclear = read_targets(listing, ()) if levels else (target, targets, [])
     strata = targets if unclear else np.concatenate([plain[: len(listing.entries)], targets[len(listing.entries) :]])
     splits, kin = _split(listing.entries, extra.entries, hashes, strata, seed)
-    leaks = tuple(summary.find_leaks(entries, hashes, kin, splits))
+    copies = _copies(decoded.thumbnails, targets, splits) if decoded else {}
+    splits[list(copies)] = "excluded"
+    leaks = tuple(summary.find_leaks(entries, hashes, kin, splits, copies))
     problems = (
         *listing.problems,
         *extra.problems,
@@ -108,10 +111,11 @@ def _examine(listing: Listing, extra: Listing, reading: Reading, levels: Sequenc
         *summary.describe_splits(target, targets, splits),
         *summary.describe_exclusions(leaks, hashes, splits),
     )
-    if problems or pixels is None:
+    if problems or decoded is None:
         return Findings(notes, problems, leaks)
     names = [entry.name for entry in entries]
-    return Findings(notes, (), leaks, Dataset(pixels, names, hashes, targets, splits, target, reading, gray, notes))
+    dataset = Dataset(decoded.pixels, names, hashes, targets, splits, target, reading, gray, notes)
+    return Findings(notes, (), leaks, dataset)
 
 
 def _split(
@@ -131,6 +135,13 @@ def _split(
     repeated[count:] |= np.isin(hashes[count:], hashes[:count])
     splits[repeated & ~labeled & (splits == "train")] = "excluded"
     return splits, kin
+
+
+def _copies(thumbnails: np.ndarray, targets: np.ndarray, splits: np.ndarray) -> dict[int, int]:
+    """Training rows that look like a held-out row. Another label tells that one is another picture after all."""
+    held_out, training = np.flatnonzero(np.isin(splits, ("val", "test"))), np.flatnonzero(splits == "train")
+    alike = find_copies(thumbnails, held_out, training)
+    return {row: other for row, other in alike.items() if not abs(targets[row] - targets[other]) > 0}
 
 
 def _stored_size(size: Size, entries: list[Entry]) -> int:

@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from viewlearn.errors import InputError
 
-_SYMBOLS = re.compile(r"[$€£¥%]")
+# The full-width forms of East Asian keyboards become ASCII, and currency and percent signs go.
+_PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans("−", "-", "$€£¥%＄￡￥％")
 
 
 def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -37,7 +38,7 @@ def _read_all(cells: Collection[str], notation: re.Pattern[str]) -> dict[str, fl
 
 
 def _read(cell: str, notation: re.Pattern[str]) -> float | None:
-    match = notation.fullmatch(_SYMBOLS.sub("", cell).replace("−", "-").strip())
+    match = notation.fullmatch(cell.translate(_PLAIN).strip())
     if not match or not (match[2] or match[3]):
         return None
     sign, whole, fraction, exponent = match.groups("")

@@ -2,18 +2,27 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
 
 from viewlearn.data.dataset import Reading
-from viewlearn.data.decoding import Unreadable
+from viewlearn.data.decoding import Packed, Unreadable, side_of
 
 MAX_SIZE = 512
 # Pillow and hashlib release the interpreter's lock. The cap bounds the memory that huge photos take.
 THREADS = min(8, os.cpu_count() or 1)
+# Up to this side, decoding is mostly Python, and threads would only queue for that lock.
+SMALL_SIDE = 128
 
 _USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
+
+
+def threads_for(files: Sequence[str | Packed]) -> int:
+    """How many threads decode these fastest, judged by a few of them."""
+    sample = files[:: max(len(files) // 2, 1)]
+    return THREADS if any((side_of(file) or 0) > SMALL_SIDE for file in sample) else 1
 
 
 def is_deep(picture: np.ndarray) -> bool:

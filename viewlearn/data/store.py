@@ -14,14 +14,16 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
+from viewlearn.data import copies
 from viewlearn.data.dataset import Reading
 from viewlearn.data.decoding import Packed, Unreadable, decode
-from viewlearn.data.pixels import THREADS, has_color, hash_of, is_deep, to_square, white_for
+from viewlearn.data.pixels import has_color, hash_of, is_deep, threads_for, to_square, white_for
 from viewlearn.errors import InputError
 
 # Raise it whenever the same file would give other pixels or another hash.
-_VERSION = 1
+_VERSION = 2
 _CHUNK = 32
+_ARRAYS = ("pixels.bin", "thumbnails.bin")
 
 
 @dataclass
@@ -35,24 +37,31 @@ class Survey:
     errors: dict[int, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Decoded:
+    pixels: np.ndarray  # (N, size, size, 3)
+    thumbnails: np.ndarray  # (N, copies.SIDE, copies.SIDE, 3)
+
+
 def cache_folder() -> Path:
     """`VIEWLEARN_CACHE`, or else the platform's cache folder for this user."""
     return Path(os.environ.get("VIEWLEARN_CACHE") or platformdirs.user_cache_dir("viewlearn")).expanduser()
 
 
-def open_store(sources: Sequence[str | Packed], reading: Reading) -> tuple[np.ndarray | None, Survey]:
-    """The images' pixels, decoded now unless the cache has them; None if any image is unreadable."""
+def open_store(sources: Sequence[str | Packed], reading: Reading) -> tuple[Decoded | None, Survey]:
+    """The images, decoded now unless the cache has them; None if any is unreadable."""
     files = [source.file if isinstance(source, Packed) else source for source in sources]
     home = cache_folder() / "images" / _digest((_VERSION, reading.size, reading.white, files))
     folder = home / _digest([_stamp(file) for file in files])
     with locked(home):
-        if not all((folder / name).exists() for name in ("pixels.bin", "survey.json")):
+        if not all((folder / name).exists() for name in (*_ARRAYS, "survey.json")):
             survey = _build(folder, sources, reading)
             if survey.errors:
                 return None, survey
         survey = Survey(**json.loads((folder / "survey.json").read_text()))
-        shape = (len(sources), reading.size, reading.size, 3)
-        return np.memmap(folder / "pixels.bin", np.uint8, "c", shape=shape), survey
+        shapes = ((len(sources), side, side, 3) for side in (reading.size, copies.SIDE))
+        arrays = (np.memmap(folder / name, "u1", "c", shape=shape) for name, shape in zip(_ARRAYS, shapes, strict=True))
+        return Decoded(*arrays), survey
 
 
 @contextmanager
@@ -91,7 +100,7 @@ def _build(folder: Path, sources: Sequence[str | Packed], reading: Reading) -> S
     draft = folder.with_name("draft")
     draft.mkdir()
     try:
-        survey = _Writer(draft / "pixels.bin", sources, reading).run()
+        survey = _Writer(draft, sources, reading).run()
         if not survey.errors:  # A failure may be passing, so it is not remembered.
             (draft / "survey.json").write_text(json.dumps(asdict(survey)))
             draft.rename(folder)
@@ -101,17 +110,18 @@ def _build(folder: Path, sources: Sequence[str | Packed], reading: Reading) -> S
 
 
 class _Writer:
-    """Decodes chunks of images on several threads, each writing its own rows of one file."""
+    """Decodes chunks of images on several threads, each writing its own rows of the files."""
 
-    def __init__(self, file: Path, sources: Sequence[str | Packed], reading: Reading) -> None:
-        self.file, self.sources, self.reading = file, sources, reading
+    def __init__(self, folder: Path, sources: Sequence[str | Packed], reading: Reading) -> None:
+        self.files, self.sources, self.reading = [folder / name for name in _ARRAYS], sources, reading
         self.hashes = [0] * len(sources)
         self.colorful = np.zeros(len(sources), bool)
         self.ranges: dict[int, tuple[float, float]] = {}  # Of the deep images
         self.errors: dict[int, str] = {}
 
     def run(self) -> Survey:
-        self.file.touch()
+        for file in self.files:
+            file.touch()
         self._write(range(len(self.sources)))
         if self.ranges and self.reading.white is None:
             # Deep images had to wait until the brightest of them all was known.
@@ -122,7 +132,7 @@ class _Writer:
 
     def _write(self, rows: Sequence[int]) -> None:
         chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
-        with ThreadPoolExecutor(THREADS) as pool:
+        with ThreadPoolExecutor(threads_for(self.sources)) as pool:
             list(pool.map(self._write_chunk, chunks))
 
     def _write_chunk(self, rows: Sequence[int]) -> None:
@@ -134,10 +144,11 @@ class _Writer:
                 self.errors[row] = str(error)
         self.colorful[rows] = has_color(squares)
         # Plain writes keep memory flat and report a full disk, where a writable map would crash the process.
-        with self.file.open("r+b") as file:
-            for row, square in zip(rows, squares, strict=True):
-                file.seek(row * square.nbytes)
-                file.write(square.data)
+        for path, images in zip(self.files, (squares, map(copies.thumbnail, squares)), strict=True):
+            with path.open("r+b") as file:
+                for row, image in zip(rows, images, strict=True):
+                    file.seek(row * image.nbytes)
+                    file.write(image.data)
 
     def _decode_into(self, square: np.ndarray, row: int) -> None:
         picture = decode(self.sources[row])

@@ -14,7 +14,7 @@ from viewlearn.data.columns import path_column
 from viewlearn.data.dataset import Reading
 from viewlearn.data.decoding import Source, Unreadable, decode
 from viewlearn.data.files import Locator, images_under
-from viewlearn.data.pixels import THREADS, hash_of, to_square
+from viewlearn.data.pixels import THREADS, threads_for, to_square
 from viewlearn.data.tables import TABLE_SUFFIXES, read_table
 from viewlearn.errors import InputError
 
@@ -27,8 +27,7 @@ _Named = tuple[str, Source | Unreadable]
 class ImageBatch:
     names: list[str]  # An image that has no file is named by its position in the input
     pixels: np.ndarray  # (n, size, size, 3) uint8
-    hashes: np.ndarray  # (n,) uint64
-    errors: dict[int, str]  # Why the image at a position is unreadable; its pixels and hash mean nothing
+    errors: dict[int, str]  # Why the image at a position is unreadable; its pixels mean nothing
 
 
 def read_images(images: Images, reading: Reading, *, batch: int = 256) -> Iterator[ImageBatch]:
@@ -96,18 +95,18 @@ def _batches(named: Iterator[_Named], reading: Reading, size: int) -> Iterator[I
 def _start(pool: ThreadPoolExecutor, named: list[_Named], reading: Reading) -> tuple[ImageBatch, list[Future]]:
     """An empty batch, and the jobs that are filling it."""
     pixels = np.zeros((len(named), reading.size, reading.size, 3), np.uint8)
-    batch = ImageBatch([name for name, _ in named], pixels, np.zeros(len(named), np.uint64), {})
+    batch = ImageBatch([name for name, _ in named], pixels, {})
 
     def fill(positions: Iterable[int]) -> None:
         for position in positions:
             try:
                 if isinstance(source := named[position][1], Unreadable):
                     raise source
-                picture = decode(source)
-                pixels[position], batch.hashes[position] = to_square(picture, reading), hash_of(picture)
+                pixels[position] = to_square(decode(source), reading)
             except Unreadable as error:
                 batch.errors[position] = str(error)
 
     # A lazily opened PIL image cannot load on two threads at once, and a caller may pass one twice.
-    threads = 1 if any(isinstance(source, Image.Image) for _, source in named) else THREADS
+    files = [source for _, source in named if isinstance(source, str)]
+    threads = 1 if any(isinstance(source, Image.Image) for _, source in named) else threads_for(files)
     return batch, [pool.submit(fill, range(first, len(named), threads)) for first in range(threads)]

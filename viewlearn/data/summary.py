@@ -91,16 +91,19 @@ def find_starvation(entries: Sequence[Entry], splits: np.ndarray, leaks: Sequenc
     ]
 
 
-def find_leaks(entries: Sequence[Entry], hashes: np.ndarray, kin: np.ndarray, splits: np.ndarray) -> list[str]:
+def find_leaks(
+    entries: Sequence[Entry], hashes: np.ndarray, kin: np.ndarray, splits: np.ndarray, copies: dict[int, int]
+) -> list[str]:
     """A line for each image that was excluded because of a held-out one."""
     held_out = np.flatnonzero(np.isin(splits, ("val", "test"))).tolist()
     by_hash = {int(hashes[row]): row for row in held_out}
     by_kin = {int(kin[row]): row for row in held_out}
     leaks = []
     for row in np.flatnonzero(splits == "excluded").tolist():
-        other = by_hash.get(int(hashes[row]), by_kin.get(int(kin[row])))
+        other = by_hash.get(int(hashes[row]), by_kin.get(int(kin[row]), copies.get(row)))
         if other is not None:
             link = "is identical to" if hashes[row] == hashes[other] else "is linked by its group to"
+            link = "looks like a copy of" if row in copies else link
             leaks.append(f"{entries[row].where} {link} the {splits[other]} image {entries[other].where}.")
     return leaks
 

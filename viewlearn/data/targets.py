@@ -35,10 +35,6 @@ def read_targets(listing: Listing, levels: Sequence[str]) -> tuple[Target | None
         for entry in listing.entries
         if entry.label and entry.label not in values
     ]
-    # With levels the scale is known, and data to evaluate on may well hold one grade.
-    if not levels and not problems and len(set(values.values())) == 1:
-        label, where = next(iter(labels.items()))
-        problems.append(f"Every {target.name} is {label!r}, as at {where}. A target needs two or more values.")
     return target, np.array([values.get(entry.label, np.nan) for entry in listing.entries], float), problems
 
 

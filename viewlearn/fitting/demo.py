@@ -36,10 +36,7 @@ def demo(**options: Any) -> Result:
 def demo_data(folder: str | Path, seed: int = 0, images: dict[str, int] = IMAGES) -> Path:
     """Write the demo's pictures and return their table. Counts are long-tailed in training, and even elsewhere."""
     random = np.random.default_rng(seed)
-    digits, photos = (
-        load_digits().images / 16,
-        [Image.fromarray(photo) for photo in load_sample_images().images],
-    )
+    digits, photos = load_digits().images / 16, [Image.fromarray(photo) for photo in load_sample_images().images]
     folder = Path(folder)
     if (folder / "images").exists() or (folder / "labels.csv").exists():
         raise InputError(f"{folder} already holds images or labels: choose another folder")

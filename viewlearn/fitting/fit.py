@@ -1,7 +1,7 @@
 """`viewlearn fit`: from a folder and a few labels to the best model that the time allows."""
 
 import time
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,16 @@ from viewlearn.console import say
 from viewlearn.data import Dataset, write_table
 from viewlearn.errors import InputError
 from viewlearn.fitting.plan import Plan, make_plan
-from viewlearn.fitting.routes import train_candidates, validation_error
+from viewlearn.fitting.routes import Routes, validation_error
 from viewlearn.models.card import ModelCard
 from viewlearn.models.encoders import SplitEncoder
 from viewlearn.models.heads import head_for
 from viewlearn.models.model import Model
+from viewlearn.models.saving import load
 from viewlearn.report import learning
 from viewlearn.report.page import Section, render
 from viewlearn.report.tables import comparison_table
-from viewlearn.runs import Result, Run
+from viewlearn.runs import Result, Run, is_finished
 from viewlearn.settings import FitSettings
 from viewlearn.stages.assessment import assess, score
 from viewlearn.stages.chain import Chain
@@ -29,7 +30,8 @@ from viewlearn.stages.inputs import open_data
 from viewlearn.stages.start import Start
 
 CONSTANT = "a constant guess"
-STARTUP_SECONDS = 8  # Imports and timing the machine
+STARTUP_SECONDS = 4  # Imports
+PLANNED_SHARE = 0.98
 
 
 @torch.random.fork_rng(devices=[])
@@ -41,47 +43,49 @@ def fit(data: str | Path | None = None, **options: Any) -> Result:
     constant = _constant_model(settings, dataset)
     if len(dataset.rows("val", labeled=True)) < 2:
         raise InputError("`fit` chooses on validation images, and there are too few labels to set some aside")
-    plan = _plan(settings, dataset, 0.97 * 60 * settings.minutes - (time.monotonic() - began) - STARTUP_SECONDS)
-    settings = settings.but(plan=asdict(plan))
-    run = Run(settings, settings.out, dataset.fingerprint)
+    settings = _planned(settings, dataset, began + PLANNED_SHARE * 60 * settings.minutes - STARTUP_SECONDS)
+    plan = Plan(**settings.plan or {})
 
-    chain = Chain(run.path / "stages", settings.but(encoder=None, init=None, image_size=None))
-    candidates = train_candidates(chain, settings, plan, dataset)
-    scores = {CONSTANT: _constant_scores(constant, dataset)} | {name: c.metrics for name, c in candidates.items()}
-    chosen = min(scores, key=lambda name: validation_error(scores[name]))
-    say(f"Best on validation images: {chosen}.")
-    model = candidates[chosen].model if chosen in candidates else constant
-    histories = sorted(chain.folder.glob("*/history.csv"))
-    rows = pd.concat({path.parent.name: pd.read_csv(path) for path in histories}, names=["run"]).reset_index("run")
-    write_table(rows, run.path / "history.csv")
+    with Run(settings, dataset.fingerprint) as run:
+        chain = Chain(run.path / "stages", settings.but(encoder=None, init=None, image_size=None))
+        candidates = Routes(chain, settings, plan, dataset).train()
+        scores = {CONSTANT: _constant_scores(constant, dataset)} | {name: c.metrics for name, c in candidates.items()}
+        chosen = min(scores, key=lambda name: validation_error(scores[name]))
+        say(f"Best on validation images: {chosen}.")
+        model = candidates[chosen].model if chosen in candidates else constant
+        histories = sorted(chain.folder.glob("*/history.csv"))
+        rows = pd.concat({path.parent.name: pd.read_csv(path) for path in histories}, names=["run"]).reset_index("run")
+        write_table(rows, run.path / "history.csv")
 
-    dataset = open_data(settings, model.card.reading.size, model.card.reading.white)
-    assessment = assess(model, dataset)
-    split = "test" if "test" in assessment.metrics else "val"
-    comparison = {name: metrics[split] for name, metrics in scores.items()}
-    sections = [_comparison(comparison, chosen, split, bool(plan.public)), *assessment.sections]
-    if isinstance(model.encoder, SplitEncoder):
-        sections.append(learning.color_views(dataset, {str(model.card.encoder.color): model.encoder.color}))
-    assert dataset.target is not None
-    report = render(
-        f"Predicting {dataset.target.name}", sections, settings, dataset.notes, assessment.metrics["warnings"]
-    )
-    validation = {name: validation_error(metrics) for name, metrics in scores.items()}
-    return run.finish(
-        assessment.metrics | {"chosen": chosen, "validation_errors": validation, "comparison": comparison},
-        report,
-        model,
-    )
+        dataset = open_data(settings, model.card.reading.size, model.card.reading.white)
+        assessment = assess(model, dataset)
+        split = "test" if "test" in assessment.metrics else "val"
+        comparison = {name: metrics[split] for name, metrics in scores.items()}
+        sections = [_comparison(comparison, chosen, split, _cast(settings, plan)), *assessment.sections]
+        if is_finished(views := chain.folder / "views") and isinstance(learned := load(views).encoder, SplitEncoder):
+            sections.append(learning.color_views(dataset, {"Learned": learned.color}))
+        assert dataset.target is not None
+        report = render(
+            f"Predicting {dataset.target.name}", sections, settings, dataset.notes, assessment.metrics["warnings"]
+        )
+        validation = {name: validation_error(metrics) for name, metrics in scores.items()}
+        return run.finish(
+            assessment.metrics | {"chosen": chosen, "validation_errors": validation, "comparison": comparison},
+            report,
+            model,
+        )
 
 
-def _plan(settings: FitSettings, dataset: Dataset, seconds: float) -> Plan:
+def _planned(settings: FitSettings, dataset: Dataset, deadline: float) -> FitSettings:
     if settings.plan is None and settings.out and (config := settings.out / "config.yaml").exists():
         settings = settings.but(plan=FitSettings.resolve(config).plan)  # The same command again, after a stop
     if settings.plan is None:
-        return make_plan(settings, dataset, seconds)
-    if set(settings.plan) != (names := {field.name for field in fields(Plan)}):
-        raise InputError(f"the plan must have exactly these entries: {', '.join(sorted(names))}")
-    return Plan(**settings.plan)
+        return settings.but(plan=asdict(make_plan(settings, dataset, deadline)))
+    try:
+        Plan(**settings.plan)
+    except TypeError as error:
+        raise InputError(f"the plan is faulty: {error}") from None
+    return settings
 
 
 def _constant_model(settings: FitSettings, dataset: Dataset) -> Model:
@@ -110,12 +114,19 @@ def _constant_scores(model: Model, dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def _comparison(scores: dict[str, dict[str, Any]], chosen: str, split: str, with_public: bool) -> Section:
+def _cast(settings: FitSettings, plan: Plan) -> str:
+    """Which network stands behind each name."""
+    ours = f'"From scratch" and "pretrained" are the same architecture, {settings.encoder}.'
+    if not plan.public:
+        return f"{ours} No public weights were tried."
+    second = f" The second, and the frozen ones, are {settings.adviser}." if plan.adviser else ""
+    return f"{ours} The public weights are {settings.init}.{second}"
+
+
+def _comparison(scores: dict[str, dict[str, Any]], chosen: str, split: str, cast: str) -> Section:
     text = (
         f"Every model that was tried, on the same {scores[chosen]['all']['count']:,} {split} images. The one that "
         f"was best on validation images is delivered: {chosen}. Brackets hold 95 % ranges; where two overlap "
-        "widely, the difference may be chance."
+        f"widely, the difference may be chance. {cast}"
     )
-    if not with_public:
-        text += " No public weights were tried."
     return Section("Did pretraining help?", text, comparison_table(scores))

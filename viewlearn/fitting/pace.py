@@ -13,26 +13,26 @@ from viewlearn.data import Reading
 from viewlearn.models.card import ModelCard
 from viewlearn.models.encoders import Encoder
 from viewlearn.models.model import Model
-from viewlearn.stages.finetune import BATCH_SIZE
 from viewlearn.views.augment import Augment
 
-LOOP_OVERHEAD = 1.35  # Validation, trials, distillation, checkpoints and Lightning, relative to the timed step
+PREDICTED_IMAGES = 32
 
 
 @dataclass(frozen=True)
 class Pace:
-    """Seconds for a fine-tuning step, and for predicting one image with its mirror image."""
+    """Seconds for each image: trained on, predicted exactly, and predicted in mixed precision."""
 
-    step: float
-    prediction: float
+    training: float
+    exact: float
+    rough: float
 
     @classmethod
-    def of(cls, encoder: Encoder, reading: Reading) -> Self:
+    def of(cls, encoder: Encoder, reading: Reading, batch_size: int) -> Self:
         hardware.reuse_memory()
-        pixels = np.random.default_rng(0).integers(256, size=(BATCH_SIZE, reading.size, reading.size, 3), dtype="u1")
+        pixels = np.random.default_rng(0).integers(256, size=(batch_size, reading.size, reading.size, 3), dtype="u1")
         batch = torch.from_numpy(pixels).to(hardware.device())
-        augment = Augment(encoder.card.image_size, crop_area=0.7, flip=True)
-        optimizer = torch.optim.AdamW(encoder.to(hardware.device()).train().parameters(), fused=True)
+        augment = Augment(encoder.card.image_size, crop_area=0.7, flip=True, jitter=0.25)
+        optimizer = torch.optim.AdamW(encoder.to(hardware.device()).train().parameters(), 1e-5, fused=True)
 
         def step() -> None:
             optimizer.zero_grad()
@@ -42,16 +42,17 @@ class Pace:
             optimizer.step()
             loss.item()
 
-        training = _seconds(step) * LOOP_OVERHEAD
-        model = Model(ModelCard(reading=reading, encoder=encoder.card, mirror=True), encoder)
-        return cls(training, _seconds(lambda: model.features(pixels[:32])) / 32)
+        training = _seconds(step, 0.6) / batch_size
+        model, few = Model(ModelCard(reading=reading, encoder=encoder.card), encoder), pixels[:PREDICTED_IMAGES]
+        exact = _seconds(lambda: model.features(few), 0.1) / len(few)
+        return cls(training, exact, _seconds(lambda: model.features(few, exact=False), 0.1) / len(few))
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    """The median of a few calls, after two to warm up."""
+def _seconds(work: Callable[[], object], enough: float) -> float:
+    """The median of a few calls, after one to warm up."""
     times: list[float] = []
-    while len(times) < 4 or (len(times) < 12 and sum(times[2:]) < 0.4):
+    while len(times) < 4 or (len(times) < 12 and sum(times[1:]) < enough):
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)
-    return float(np.median(times[2:]))
+    return float(np.median(times[1:]))

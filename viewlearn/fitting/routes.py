@@ -1,17 +1,23 @@
 """The stages that `fit` runs, and the one comparison that picks its route."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from viewlearn.data import Dataset
-from viewlearn.fitting.plan import PRETRAINING_BATCH, Plan
+from viewlearn.fitting.costs import Counts
+from viewlearn.fitting.encoders import ADVISER_BATCH, PRETRAINING_BATCH
+from viewlearn.fitting.plan import FURTHER_BATCH, Plan
+from viewlearn.models.heads import head_for
 from viewlearn.runs import Result
 from viewlearn.settings import FitSettings
 from viewlearn.stages.chain import Chain
 
-# Public weights get the remaining time if their trial's error is below this share of the error from scratch.
-# Where unlabeled images outnumber the labels, our pretraining gained a tenth on ages and a quarter in the demo.
-PUBLIC_LEAD = {True: 0.8, False: 1.05}
-SECOND_TEACHER_LAG = 1.25
+# Public weights get the remaining time if their error is below this share of the error from scratch. Our own
+# pretraining gains a tenth or more where most images are unlabeled, and little where they are not.
+PUBLIC_LEAD = {True: 0.9, False: 1.25}
+TEACHER_LAG = 1.25  # A model teaches if its error is within this factor of the best one's.
+
+NOTHING_SAFE = {"flip": False, "crop_area": 1, "jitter": 0}
 
 
 def validation_error(metrics: dict[str, Any]) -> float:
@@ -19,37 +25,90 @@ def validation_error(metrics: dict[str, Any]) -> float:
     return scores["mae"] if "mae" in scores else 1 - scores["accuracy"]
 
 
-def train_candidates(chain: Chain, settings: FitSettings, plan: Plan, dataset: Dataset) -> dict[str, Result]:
-    """Models by their names in the report, the simple baselines first."""
-    ours = {"encoder": settings.encoder, "width": plan.width or None, "image_size": plan.image_size}
-    # The same architecture as the pretrained one: with color, that is two towers.
-    scratch = chain.finetune("scratch", **ours, space=None if dataset.gray else "ydbdr", steps=plan.scratch)
-    found = {"from scratch": scratch}
-    teachers = []
-    if plan.public:
-        theirs = {"init": settings.init, "image_size": plan.public_size}
-        found["public weights, frozen"] = chain.probe("frozen", run=settings.init, image_size=plan.public_size)
-        found["public weights, tuned"] = public = chain.finetune("public", **theirs, steps=plan.public)
-        if validation_error(public.metrics) < PUBLIC_LEAD[plan.teach > 0] * validation_error(scratch.metrics):
-            if plan.public_tune:
-                public = chain.finetune("public-long", **theirs, steps=plan.public_tune)
-                found["public weights, tuned longer"] = public
-            return found | _self_trained(chain, "public weights", [public], plan.public_teach)
-        teachers.append(public)
-
-    views = chain.views(space="ydbdr", steps=plan.views, critic_steps=0).path if plan.views else "simclr"
-    flip = scratch.metrics["augmentation"]["flip"]
-    pretrained = chain.pretrain(**ours, views=views, flip=flip, steps=plan.pretrain, batch_size=PRETRAINING_BATCH)
-    found["pretrained, tuned"] = tuned = chain.finetune(init=pretrained.path, steps=plan.tune)
-    limit = SECOND_TEACHER_LAG * validation_error(tuned.metrics)
-    teachers = [tuned, *(teacher for teacher in teachers if validation_error(teacher.metrics) < limit)]
-    return found | _self_trained(chain, "pretrained", teachers, plan.teach)
+def _error(result: Result) -> float:
+    return validation_error(result.metrics)
 
 
-def _self_trained(chain: Chain, origin: str, teachers: list[Result], steps: int) -> dict[str, Result]:
-    if not steps:
-        return {}
-    runs = [teacher.path for teacher in teachers]
-    # The student starts as its first teacher, so the augmentation that was found safe for that one holds.
-    safe = teachers[0].metrics["augmentation"]
-    return {f"{origin}, self-trained": chain.finetune("self-trained", init=runs[0], teachers=runs, steps=steps, **safe)}
+@dataclass
+class Routes:
+    """`found` holds the models by their names in the report, the simple baselines first."""
+
+    chain: Chain
+    settings: FitSettings
+    plan: Plan
+    dataset: Dataset
+    found: dict[str, Result] = field(default_factory=dict)
+    safe: dict[str, Any] = field(default_factory=dict)  # The augmentation, once it has been tried
+
+    def train(self) -> dict[str, Result]:
+        space = None if self.dataset.gray else "ydbdr"  # The pretrained architecture has two towers.
+        scratch = self._tune("from scratch", "scratch", **self._ours, space=space, steps=self.plan.scratch)
+        theirs = self._try_public() if self.plan.public else []
+        lead = PUBLIC_LEAD[Counts.of(self.dataset).mostly_unlabeled]
+        if any(_error(result) < lead * _error(scratch) for result in theirs):
+            self._public_route(*theirs)
+        else:
+            tuned = self._pretrain(self.plan.pretrain, mirror=not self.plan.teach)
+            self._teach("pretrained", tuned, theirs, self.plan.teach)
+        return self.found
+
+    def _try_public(self) -> list[Result]:
+        plan, settings = self.plan, self.settings
+        init, size = (settings.adviser, plan.adviser_size) if plan.adviser else (settings.init, plan.public_size)
+        self.found["public weights, frozen"] = self.chain.probe("frozen", run=init, image_size=size)
+        tuned = [self._tune("public weights, tuned", "public", **self._theirs, steps=plan.public)]
+        if plan.adviser:
+            options = {"init": init, "image_size": size, "steps": plan.adviser, "batch_size": ADVISER_BATCH}
+            tuned.append(self._tune("second public weights, tuned", "adviser", **options))
+        return tuned
+
+    def _public_route(self, public: Result, *others: Result) -> None:
+        plan, teachers = self.plan, list(others)
+        if plan.public_tune:
+            title = "public weights, tuned longer"
+            public = self._tune(title, "public-long", init=public.path, steps=plan.public_tune, mirror=True)
+        if plan.short_pretrain:
+            teachers.append(self._pretrain(plan.short_pretrain))
+        if plan.further:
+            options = self._theirs | self._views | {"steps": plan.further, "batch_size": FURTHER_BATCH}
+            further = self.chain.pretrain("further", **options)
+            title = "public weights, pretrained further"
+            tuned = self._tune(title, "further-tuned", init=further.path, steps=plan.public)
+            public = min(public, tuned, key=_error)
+        self._teach("public weights", public, teachers, plan.public_teach)
+
+    def _pretrain(self, steps: int, mirror: bool = False) -> Result:
+        plan, chain = self.plan, self.chain
+        views = chain.views(space="ydbdr", steps=plan.views, critic_steps=0).path if plan.views else "simclr"
+        encoder = chain.pretrain(**self._ours, **self._views, views=views, steps=steps, batch_size=PRETRAINING_BATCH)
+        return self._tune("pretrained, tuned", "finetune", init=encoder.path, steps=plan.tune, mirror=mirror)
+
+    def _teach(self, origin: str, student: Result, others: list[Result], steps: int) -> None:
+        """The student goes on from its own weights, on the labels that the best models give together."""
+        if steps:
+            limit = TEACHER_LAG * min(map(_error, [student, *others]))
+            teachers = [result.path for result in (student, *others) if _error(result) <= limit]
+            options = {"teachers": teachers, "taught": self.plan.taught or None, "steps": steps, "mirror": True}
+            self._tune(f"{origin}, self-trained", "self-trained", init=student.path, **options)
+
+    def _tune(self, title: str, name: str, **options: Any) -> Result:
+        if head_for(self.dataset, None, self.settings.period, default="hca").name == "hca":
+            options["distill"] = False  # It would take a fifth of the steps, and its student only imitates.
+        self.found[title] = result = self.chain.finetune(name, **self.safe, **options)
+        # A model without skill leaves every change off, and then the next one tries them again.
+        if name != "scratch" or result.metrics["augmentation"] != NOTHING_SAFE:
+            self.safe = result.metrics["augmentation"]
+        return result
+
+    @property
+    def _ours(self) -> dict[str, Any]:
+        return {"encoder": self.settings.encoder, "width": self.plan.width or None, "image_size": self.plan.image_size}
+
+    @property
+    def _theirs(self) -> dict[str, Any]:
+        return {"init": self.settings.init, "image_size": self.plan.public_size}
+
+    @property
+    def _views(self) -> dict[str, Any]:
+        """Pretraining mirrors, and changes colors, only where that leaves the target intact."""
+        return {"flip": bool(self.safe.get("flip")), "jitter": None if self.safe.get("jitter") else 0.0}

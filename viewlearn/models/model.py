@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from viewlearn.models.heads import build_head
 from viewlearn.models.neighbors import Familiarity
 from viewlearn.views.resample import whole
 
+ROWS_AT_ONCE = 4096
 NO_HEAD = "this run holds an encoder and no head: `probe` or `finetune --init` it first"
 
 
@@ -29,6 +30,24 @@ class Answers:
     values: np.ndarray
     distributions: np.ndarray | None
     bounds: tuple[np.ndarray, np.ndarray] | None
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Images by name, their features, and a message for each row that could not be read."""
+
+    names: list[str]
+    features: np.ndarray
+    unreadable: dict[int, str]
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        names: list[str] = []
+        unreadable: dict[int, str] = {}
+        for part in parts:
+            unreadable |= {len(names) + row: message for row, message in part.unreadable.items()}
+            names += part.names
+        return cls(names, np.concatenate([part.features for part in parts]), unreadable)
 
 
 class Model(nn.Module):
@@ -79,29 +98,43 @@ class Model(nn.Module):
         """
         if self._head().distribution(self.center[None]) is None and probabilities:
             raise InputError("this model's head has no probabilities: sord, hca, coral, corn and classes do")
-        tables, unreadable = [], []
-        for batch, features in self.read(images):
-            table = pd.DataFrame({"path": batch.names} | self._columns(features, probabilities))
-            if batch.errors:
-                table.iloc[list(batch.errors), 1:] = None
+        tables = []
+        unreadable: list[str] = []
+        for part in self.read(images):
+            table = pd.DataFrame({"path": part.names} | self._columns(part.features, probabilities))
+            if part.unreadable:
+                table.iloc[list(part.unreadable), 1:] = None
             tables.append(table)
-            unreadable += problems_of(batch)
+            unreadable += part.unreadable.values()
         predictions = pd.concat(tables, ignore_index=True)
         predictions.attrs["unreadable"] = unreadable
         return predictions
 
     def embed(self, images: Images) -> np.ndarray:
         """The encoder's features (N, width), which are NaN for an unreadable image."""
-        return np.concatenate([features for _, features in self.read(images)])
+        return np.concatenate([part.features for part in self.read(images)])
 
-    def read(self, images: Images) -> Iterator[tuple[ImageBatch, np.ndarray]]:
-        """Batches of images with their features."""
-        for batch in read_images(images, self.card.reading, batch=min(256, 4 * self._batch_size())):
-            features = self.features(batch.pixels)
-            features[list(batch.errors)] = np.nan
-            yield batch, features
+    def read(self, images: Images) -> Iterator[Encoded]:
+        """The images' features, a few thousand at a time."""
+        batches = read_images(images, self.card.reading, batch=min(256, max(2 * self._batch_size(), 16)))
+        hardware.reuse_memory()
+        self.to(hardware.device()).eval()
+        parts: list[Encoded] = []
+        count = 0
+        for part in hardware.map_over_cores(self._encoded, batches):
+            if count >= ROWS_AT_ONCE:
+                yield Encoded.joined(parts)
+                parts, count = [], 0
+            parts.append(part)
+            count += len(part.names)
+        yield Encoded.joined(parts)
 
-    @torch.no_grad()
+    def _encoded(self, batch: ImageBatch) -> Encoded:
+        features = self._features(batch.pixels, np.arange(len(batch.names)), exact=True)
+        features[list(batch.errors)] = np.nan
+        unreadable = {row: f"{batch.names[row]}: {why}" for row, why in sorted(batch.errors.items())}
+        return Encoded(batch.names, features, unreadable)
+
     def features(self, pixels: np.ndarray, rows: np.ndarray | None = None, exact: bool = True) -> np.ndarray:
         """Features of stored pixels, or of some rows of them.
 
@@ -109,7 +142,10 @@ class Model(nn.Module):
         """
         hardware.reuse_memory()
         self.to(hardware.device()).eval()
-        rows = np.arange(len(pixels)) if rows is None else rows
+        return self._features(pixels, np.arange(len(pixels)) if rows is None else rows, exact)
+
+    @torch.no_grad()
+    def _features(self, pixels: np.ndarray, rows: np.ndarray, exact: bool) -> np.ndarray:
         features = np.empty((len(rows), self.encoder.width), np.float32)
         with hardware.exact() if exact else hardware.mixed_precision():
             for start in range(0, len(rows), size := self._batch_size()):
@@ -157,7 +193,3 @@ class Model(nn.Module):
         """A CPU is fastest on batches that stay in its cache, and a GPU on large ones."""
         pixels = 2**18 if hardware.device().type == "cpu" else 2**23
         return max(pixels // self.card.encoder.image_size**2, 4)
-
-
-def problems_of(batch: ImageBatch) -> list[str]:
-    return [f"{batch.names[position]}: {why}" for position, why in sorted(batch.errors.items())]

@@ -141,8 +141,9 @@ def against_information(
     """Each line has its points' names, their I_NCE, their figures and those figures' error bars."""
     for label, (names, information, values, errors) in lines.items():
         axes.errorbar(information, values, errors, fmt="o-" if joined else "o", label=label, capsize=2)
-        for name, x, y in zip(names, information, values, strict=True):
-            axes.annotate(name, (x, y), xytext=(4, 4), textcoords="offset points", fontsize=8)
+        for turn, (x, y, name) in enumerate(sorted(zip(information, values, names, strict=True))):
+            # Neighbors' names go on opposite sides, or they would overlap.
+            axes.annotate(name, (x, y), xytext=(4, -11 if turn % 2 else 4), textcoords="offset points", fontsize=8)
     if len(lines) > 1:
         axes.legend(frameon=False, fontsize="small")
     axes.margins(0.15)

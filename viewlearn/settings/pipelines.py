@@ -13,15 +13,17 @@ class FitSettings(RunSettings):
 
     verb = "fit"
     outdates: ClassVar[dict[str, str]] = dict.fromkeys(
-        ("data", "unlabeled", "minutes", "encoder", "init", "image_size"), "plan"
+        ("data", "unlabeled", "minutes", "encoder", "init", "adviser", "image_size"), "plan"
     )
 
     minutes: PositiveFloat = 20
     """The time to spend."""
     encoder: str = "small"
     """The architecture to pretrain: small, whose width is sized to the time, or any timm name."""
-    init: NameOrPath = "timm/resnet18.a1_in1k"
+    init: NameOrPath = "timm/resnet18.tv_in1k"
     """The public weights or the run to try beside it, or `none`."""
+    adviser: NameOrPath = "timm/vit_small_patch14_dinov2.lvd142m"
+    """Second, slower public weights, which are tuned and then teach if the time allows, or `none`."""
     image_size: Side | None = None
     """The side of the square that the encoder sees. Default: sized to the images and the time."""
     devices: PositiveInt = 1

@@ -64,7 +64,7 @@ class TrainingSettings(RunSettings):
     width: Width | None = None
     """The channels of the small encoder's first layer. Default: 32, and 16 for `views`."""
     init: NameOrPath | None = None
-    """Where weights come from: a run folder, or public weights such as timm/resnet18.a1_in1k."""
+    """Where weights come from: a run folder, or public weights such as timm/resnet18.tv_in1k."""
     image_size: Side | None = None
     """The side of the square that the encoder sees. Default: from the images, and 32 for `views`."""
     epochs: PositiveInt | None = None

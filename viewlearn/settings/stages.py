@@ -63,8 +63,8 @@ class PretrainSettings(TrainingSettings):
     """InfoNCE's temperature. Default: 0.1; 0.15 for infomin, and 0.2 for clips."""
     crop_area: Area = 0.2
     """The smallest share of an image that a crop keeps."""
-    flip: bool = True
-    """Mirror half of the crops."""
+    flip: bool = False
+    """Mirror half of the crops, which teaches the encoder to ignore left and right."""
     jitter: Strength | None = None
     """Color jitter; 1 is (0.8, 0.8, 0.8, 0.2). Default: 1 for infomin, 0.5 for simclr, else 0."""
     blur: float | None = Field(default=None, ge=0, le=1)
@@ -106,7 +106,7 @@ class ProbeSettings(RunSettings):
     positional = ("run", "data")
 
     run: NameOrPath
-    """A run folder, or public weights such as timm/resnet18.a1_in1k."""
+    """A run folder, or public weights such as timm/resnet18.tv_in1k."""
     head: Literal["mse", "sord", "classes"] | None = None
     """The linear head. Default: mse (ridge regression) for ordered targets, else classes."""
     image_size: Side | None = None
@@ -124,6 +124,8 @@ class FinetuneSettings(TrainingSettings):
     """The layers, loss and decoding. Default: hca, or sord with --distance or --period; classes for unordered words."""
     space: Space | None = None
     """Without a run to start from: split this color space between two towers, as `pretrain` does."""
+    layer_decay: Area | None = None
+    """A timm layer's rate, as a share of the next one's. Default: 0.85 at a trained transformer's default rate."""
     regularizer: Literal["none", "ranksim", "rnc"] = "none"
     """Lines the features up in label order."""
     strength: PositiveFloat = 1.0
@@ -153,7 +155,9 @@ class FinetuneSettings(TrainingSettings):
     k_rank: bool | None = None
     """coral: give each threshold its own weights."""
     flip: bool | None = None
-    """Mirror images, also at prediction. Default: tried on validation images."""
+    """Mirror half of the training images. Default: tried on validation images."""
+    mirror: bool = False
+    """Where flips are used, average each prediction with its mirror image's. It doubles the time to predict."""
     crop_area: Area | None = None
     """The smallest share of an image that a crop keeps. Default: 0.7, tried on validation images."""
     jitter: Strength | None = None
@@ -162,6 +166,8 @@ class FinetuneSettings(TrainingSettings):
     """Label ranges to remove from training, such as 20:29,50:59."""
     teachers: Annotated[tuple[NameOrPath, ...], Commas] = ()
     """Finished runs whose joint prediction labels the unlabeled images (self-training)."""
+    taught: int | None = Field(default=None, ge=2)
+    """The most unlabeled images for the teachers to label. Default: all."""
     coverage: float = Field(default=0.9, gt=0, lt=1)
     """The share of true values that the prediction intervals hold."""
 

@@ -1,4 +1,4 @@
-"""Runs stages in the sub-folders of a larger run, skipping those that have finished."""
+"""Runs stages in the sub-folders of a larger run, skipping the finished ones and resuming a stopped one."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,4 +37,6 @@ class Chain:
         if is_finished(out):
             return Result.of(out)
         say(f"→ {out}")
+        if (config := out / "config.yaml").exists():
+            return stage(config=config, out=out)
         return stage(**self.settings.shared_with(kind) | options, out=out)

@@ -7,6 +7,8 @@ import numpy as np
 
 from viewlearn.console import say
 from viewlearn.data import Dataset, check_dataset
+from viewlearn.errors import InputError
+from viewlearn.models.heads import head_for
 from viewlearn.runs import Result
 from viewlearn.settings import CheckSettings
 from viewlearn.stages.inputs import MOVING_MNIST, data_options, open_data, stored_side
@@ -29,7 +31,13 @@ def check(data: str | Path | None = None, **options: Any) -> Result:
         **data_options(settings),
     )
     say(*found.notes, *(_histogram(found.dataset) if found.dataset else ()), *found.leaks)
-    return Result(Path(settings.data), {name: list(getattr(found, name)) for name in ("notes", "leaks", "problems")})
+    findings = {name: list(getattr(found, name)) for name in ("notes", "leaks", "problems")}
+    if found.dataset and len(found.dataset.rows("train", labeled=True)):
+        try:
+            head_for(found.dataset, None, None)
+        except InputError as error:
+            findings["problems"].append(str(error))
+    return Result(Path(settings.data), findings)
 
 
 def _histogram(dataset: Dataset) -> list[str]:

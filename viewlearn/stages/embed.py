@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from viewlearn.files import atomically, free_file
-from viewlearn.models.model import problems_of
 from viewlearn.models.saving import load
 from viewlearn.runs import Result
 from viewlearn.settings import EmbedSettings
@@ -19,13 +18,14 @@ def embed(run: str | Path | None = None, images: str | Path | None = None, **opt
     """Write an .npz file with `paths` (N,) and `features` (N, width). For an array, use `load(run).embed(images)`."""
     settings = EmbedSettings.resolve(run=run, images=images, **options)
     out = free_file(settings.out or Path("features.npz").absolute(), settings.overwrite)
-    model, names, unreadable = load(settings.run), [], []
+    model, names = load(settings.run), []
+    unreadable: list[str] = []
     # The features wait on disk, so that memory does not grow with their number.
     with atomically(out) as draft, tempfile.TemporaryFile(dir=draft.parent) as waiting:
-        for batch, features in model.read(settings.images):
-            waiting.write(features.tobytes())
-            names += batch.names
-            unreadable += problems_of(batch)
+        for part in model.read(settings.images):
+            waiting.write(part.features.tobytes())
+            names += part.names
+            unreadable += part.unreadable.values()
         waiting.seek(0)
         with zipfile.ZipFile(draft, "w") as archive:
             with archive.open("paths.npy", "w", force_zip64=True) as member:

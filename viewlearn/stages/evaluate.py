@@ -33,19 +33,19 @@ def evaluate(run: str | Path | None = None, data: str | Path | None = None, **op
     if not len(rows):
         raise InputError(f"{settings.data} has no labeled images in the split {split!r}: choose another --split")
     scale = training_scale(dataset) if settings.shots == "data" else None
-    folder = Run(settings, settings.out)
 
-    features = model.features(dataset.pixels, rows)
-    answers = model.answer(features)
-    figures = score(model, answers, dataset.targets[rows], True, scale)
-    figures["leaked"], warnings = leaks(model, dataset, rows, "scored")
-    say(*warnings)
-    scored = results.Scored(split, rows, features, answers, figures)
-    sections = results.sections(model, dataset, scored, known, model.features(dataset.pixels, known))
-    report = render("Evaluation", sections, settings, dataset.notes, warnings)
-    # The figures stand under "test", whichever images served as the test.
-    result = folder.finish({"split": split, "test": figures, "warnings": warnings}, report)
-    return replace(result, run=settings.run)
+    with Run(settings) as folder:
+        features = model.features(dataset.pixels, rows)
+        answers = model.answer(features)
+        figures = score(model, answers, dataset.targets[rows], True, scale)
+        figures["leaked"], warnings = leaks(model, dataset, rows, "scored")
+        say(*warnings)
+        scored = results.Scored(split, rows, features, answers, figures)
+        sections = results.sections(model, dataset, scored, known, model.features(dataset.pixels, known))
+        report = render("Evaluation", sections, settings, dataset.notes, warnings)
+        # The figures stand under "test", whichever images served as the test.
+        result = folder.finish({"split": split, "test": figures, "warnings": warnings}, report)
+        return replace(result, run=settings.run)
 
 
 def _open(settings: EvaluateSettings, model: Model) -> Dataset:

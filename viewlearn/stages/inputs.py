@@ -10,6 +10,7 @@ from viewlearn.data.moving_mnist import still_frames
 from viewlearn.settings import DataSettings
 
 MOVING_MNIST = "moving-mnist"
+SHARED_SIDE = 128
 
 
 def data_options(settings: DataSettings) -> dict[str, Any]:
@@ -34,6 +35,6 @@ def _echo(notes: tuple[str, ...]) -> None:
 def stored_side(typical: int, image_size: int) -> int:
     """Somewhat above the encoder's size, so that crops keep detail, and never above the files' own.
 
-    Sizes up to 112 share one store, so the stages of a chain decode the files only once.
+    Sizes up to 128 share one store, so the stages of a chain decode the files only once.
     """
-    return min(typical, max(image_size * 8 // 7, 128))
+    return min(typical, SHARED_SIDE if image_size <= SHARED_SIDE else image_size * 8 // 7)

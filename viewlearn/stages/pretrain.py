@@ -50,25 +50,26 @@ def pretrain(data: str | Path | None = None, **options: Any) -> Result:
     critic = Critic(ClipAndImage(encoder) if settings.views == "clips" else encoder)
     store, (rows, unseen) = Store(dataset.pixels), held_out(dataset)
     feed = Feed(store, rows, settings.batch_size, settings.seed)
-    run = Run(settings, settings.out, dataset.fingerprint)
-    if settings.devices > 1 == hardware.world_size():
-        return run.in_processes(settings.devices)
 
-    history = train((MoCo if settings.moco else Contrastive)(settings, feed, critic, views), "pretrain", run)
-    if not run.writes:
-        return Result(run.path, {})
-    estimate = shared_information(critic, unseen_views, store, unseen, settings.temperature)
-    warnings = []
-    if estimate.get("spread", 1) < COLLAPSED or estimate.get("i_nce", 1) < 0.01:
-        warnings.append("The features have collapsed or learned nothing: they do not tell images apart.")
-    say(*warnings)
-    model = start.model(ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows])
-    model.seen = np.union1d(model.seen, learned.seen) if learned else model.seen
-    sections = [learning.information({"pretrained": estimate}), learning.view_pairs(views, store[rows[:8]])]
-    if isinstance(encoder, SplitEncoder):
-        sections.append(learning.color_views(dataset, {str(encoder.card.color): encoder.color}))
-    report = render("Pretraining", [*sections, learning.history(history)], settings, dataset.notes, warnings)
-    return run.finish(estimate | {"loss": history[-1]["loss"], "warnings": warnings}, report, model)
+    with Run(settings, dataset.fingerprint) as run:
+        if settings.devices > 1 == hardware.world_size():
+            return run.in_processes(settings.devices)
+
+        history = train((MoCo if settings.moco else Contrastive)(settings, feed, critic, views), "pretrain", run)
+        if not run.writes:
+            return Result(run.path, {})
+        estimate = shared_information(critic, unseen_views, store, unseen, settings.temperature)
+        warnings = []
+        if estimate.get("spread", 1) < COLLAPSED or estimate.get("i_nce", 1) < 0.01:
+            warnings.append("The features have collapsed or learned nothing: they do not tell images apart.")
+        say(*warnings)
+        model = start.model(ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows])
+        model.seen = np.union1d(model.seen, learned.seen) if learned else model.seen
+        sections = [learning.information({"pretrained": estimate}), learning.view_pairs(views, store[rows[:8]])]
+        if isinstance(encoder, SplitEncoder):
+            sections.append(learning.color_views(dataset, {str(encoder.card.color): encoder.color}))
+        report = render("Pretraining", [*sections, learning.history(history)], settings, dataset.notes, warnings)
+        return run.finish(estimate | {"loss": history[-1]["loss"], "warnings": warnings}, report, model)
 
 
 def _learned_views(settings: PretrainSettings) -> Model | None:
@@ -93,7 +94,7 @@ def _with_defaults(settings: PretrainSettings, start: Start, dataset: Dataset) -
     return settings.filled(
         epochs=None if settings.steps else 20,
         batch_size=256,
-        learning_rate=1e-3 if start.public else 4e-3,
+        learning_rate=5e-5 if start.fragile else 5e-4 if start.trained and start.architecture != "small" else 4e-3,
         temperature=0.15 if infomin else 0.2 if settings.views == "clips" else 0.1,
         jitter=1.0 if infomin else 0.5 if simclr else 0.0,
         blur=0.5 if infomin or (simclr and (settings.image_size or 0) >= 96) else 0.0,

@@ -37,21 +37,21 @@ def probe(run: str | Path | None = None, data: str | Path | None = None, **optio
     training = dataset.rows("train", labeled=True)
     card = ModelCard(reading=dataset.reading, encoder=encoder.card, head=head)
     model = start.model(card, encoder, dataset.hashes[training])
-    folder = Run(settings, settings.out)
 
-    labeled = np.flatnonzero(~np.isnan(dataset.targets))
-    features = np.zeros((labeled[-1] + 1, encoder.width), np.float32)
-    features[labeled] = model.features(dataset.pixels, labeled)
-    penalty = _fit_linear(model, dataset, features)
-    assessment = assess(model, dataset, features=features)
-    neighbors = {
-        split: score(model, _vote(model, dataset, features, rows, settings.neighbors), dataset.targets[rows], False)
-        for split in ("val", "test")
-        if len(rows := dataset.rows(split, labeled=True))
-    }
-    sections = [*assessment.sections, *results.neighbors(neighbors, settings.neighbors)]
-    report = render("Linear probe", sections, settings, dataset.notes, assessment.metrics["warnings"])
-    return folder.finish(assessment.metrics | {"neighbors": neighbors, "penalty": penalty}, report, model)
+    with Run(settings) as folder:
+        labeled = np.flatnonzero(~np.isnan(dataset.targets))
+        features = np.zeros((labeled[-1] + 1, encoder.width), np.float32)
+        features[labeled] = model.features(dataset.pixels, labeled)
+        penalty = _fit_linear(model, dataset, features)
+        assessment = assess(model, dataset, features=features)
+        neighbors = {
+            split: score(model, _vote(model, dataset, features, rows, settings.neighbors), dataset.targets[rows], False)
+            for split in ("val", "test")
+            if len(rows := dataset.rows(split, labeled=True))
+        }
+        sections = [*assessment.sections, *results.neighbors(neighbors, settings.neighbors)]
+        report = render("Linear probe", sections, settings, dataset.notes, assessment.metrics["warnings"])
+        return folder.finish(assessment.metrics | {"neighbors": neighbors, "penalty": penalty}, report, model)
 
 
 def _fit_linear(model: Model, dataset: Dataset, features: np.ndarray) -> float:

@@ -21,6 +21,7 @@ from viewlearn.views.color import ColorTransform
 from viewlearn.views.resample import whole
 
 PUBLIC = "timm/"
+STURDY = ("resn", "regnet", "efficientnet", "mobilenet", "densenet")
 STATISTICS_IMAGES = 512
 
 
@@ -56,6 +57,16 @@ class Start:
         if 0 < gpus < settings.devices and hardware.world_size() == 1:
             raise InputError(f"--devices is {settings.devices}, and this machine has {gpus} GPUs")
         return cls.at(settings.init, settings.encoder, settings.width, settings.image_size)
+
+    @property
+    def fragile(self) -> bool:
+        """Trained networks without batch norm, such as transformers, forget their weights at a ResNet's rate."""
+        sturdy = self.architecture == "small" or any(family in self.architecture for family in STURDY)
+        return self.trained and not sturdy
+
+    @property
+    def trained(self) -> bool:
+        return self.public or self.earlier is not None
 
     def size_for(self, typical: int) -> int:
         """timm's networks shrink an image 32-fold, so small images are enlarged for them."""

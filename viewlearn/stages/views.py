@@ -53,26 +53,27 @@ def learn_views(data: str | Path | None = None, **options: Any) -> Result:
     assert isinstance(encoder, SplitEncoder)
     store, (rows, unseen) = Store(dataset.pixels), held_out(dataset)
     loop = _loop(settings, dataset, encoder, store, rows)
-    run = Run(settings, settings.out, dataset.fingerprint)
-    if settings.devices > 1 == hardware.world_size():
-        return run.in_processes(settings.devices)
 
-    history = train(loop, "views", run)
-    fit_colors(encoder.color, dataset, encoder.card.image_size)
-    fit_colors(base := ColorTransform(settings.space), dataset, encoder.card.image_size)
-    metrics = {}
-    for moment, transform in {"before": base, "after": encoder.color}.items() if settings.critic_steps else ():
-        fresh = start.encoder(dataset, settings.seed + 1, color)
-        metrics[moment] = _fresh_estimate(settings, fresh, transform, loop, rows, unseen)
-    if not run.writes:
-        return Result(run.path, {})
-    model = start.model(ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows])
-    sections = [
-        learning.information(metrics),
-        learning.color_views(dataset, {f"Before ({settings.space})": base, "After": encoder.color}),
-        learning.history(history),
-    ]
-    return run.finish(metrics, render(f"Views: {color}", sections, settings, dataset.notes), model)
+    with Run(settings, dataset.fingerprint) as run:
+        if settings.devices > 1 == hardware.world_size():
+            return run.in_processes(settings.devices)
+
+        history = train(loop, "views", run)
+        fit_colors(encoder.color, dataset, encoder.card.image_size)
+        fit_colors(base := ColorTransform(settings.space), dataset, encoder.card.image_size)
+        metrics = {}
+        for moment, transform in {"before": base, "after": encoder.color}.items() if settings.critic_steps else ():
+            fresh = start.encoder(dataset, settings.seed + 1, color)
+            metrics[moment] = _fresh_estimate(settings, fresh, transform, loop, rows, unseen)
+        if not run.writes:
+            return Result(run.path, {})
+        model = start.model(ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows])
+        sections = [
+            learning.information(metrics),
+            learning.color_views(dataset, {f"Before ({settings.space})": base, "After": encoder.color}),
+            learning.history(history),
+        ]
+        return run.finish(metrics, render(f"Views: {color}", sections, settings, dataset.notes), model)
 
 
 def _loop(

@@ -36,7 +36,7 @@ def _measure(chain: Chain, options: dict[str, Any]) -> Figures:
         if encoder:
             result = chain.probe(task, run=encoder, target=task)
         else:
-            result = chain.finetune(task, target=task, reweight="none")
+            result = chain.finetune(task, target=task, reweight="none", mirror=True)
         scores = result.metrics["test"]["all"]
         if task == "position":
             figures["position error px"] = scores["mae"]

@@ -52,6 +52,7 @@ def _variants(head: str) -> dict[str, dict[str, Any]]:
             "head": head,
             "reweight": reweight,
             "regularizer": regularizer,
+            "mirror": True,
         }
         for reweight, regularizer in product(weightings, ("none", "ranksim"))
     }

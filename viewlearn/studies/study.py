@@ -45,31 +45,33 @@ def study(name: str | None = None, data: str | Path | None = None, **options: An
         require_color(dataset, f"`study {settings.name}`")
     experiment = EXPERIMENTS[settings.name](settings, dataset)
     conditions = _chosen(experiment.conditions, settings.only)
-    run = Run(settings, settings.out, dataset.fingerprint)
 
-    rows = []
-    for seed in range(settings.seed, settings.seed + settings.seeds):
-        for condition, given in conditions.items():
-            chain = Chain(run.path / _slug(condition) / f"seed-{seed}", settings.but(seed=seed))
-            rows.append({"condition": condition, "seed": seed} | experiment.measure(chain, given))
-            write_table(pd.DataFrame(rows), run.path / "results.csv")
+    with Run(settings, dataset.fingerprint) as run:
+        rows = []
+        for seed in range(settings.seed, settings.seed + settings.seeds):
+            for condition, given in conditions.items():
+                chain = Chain(run.path / _slug(condition) / f"seed-{seed}", settings.but(seed=seed))
+                rows.append({"condition": condition, "seed": seed} | experiment.measure(chain, given))
+                write_table(pd.DataFrame(rows), run.path / "results.csv")
 
-    by_condition = pd.DataFrame(rows).drop(columns="seed").dropna(axis=1, how="all").groupby("condition", sort=False)
-    means, deviations = by_condition.mean(), by_condition.std().fillna(0)
-    table, plot = _table(means, deviations), experiment.plot(means, deviations)
-    with atomically(run.path / "plot.png") as draft:
-        draft.write_bytes(plot.png)
-    seeds = (
-        f"Means of {settings.seeds} seeds, ± their standard deviation."
-        if settings.seeds > 1
-        else ("One seed: small differences may be noise.")
-    )
-    say(verdict := f"{seeds} {experiment.conclude(means)}".strip())
-    section = Section("Results", f"{experiment.description} {verdict}", table, [plot])
-    return run.finish(
-        {"results": rows, "table": table},
-        render(f"Study: {settings.name}", [section], settings, dataset.notes),
-    )
+        by_condition = (
+            pd.DataFrame(rows).drop(columns="seed").dropna(axis=1, how="all").groupby("condition", sort=False)
+        )
+        means, deviations = by_condition.mean(), by_condition.std().fillna(0)
+        table, plot = _table(means, deviations), experiment.plot(means, deviations)
+        with atomically(run.path / "plot.png") as draft:
+            draft.write_bytes(plot.png)
+        seeds = (
+            f"Means of {settings.seeds} seeds, ± their standard deviation."
+            if settings.seeds > 1
+            else ("One seed: small differences may be noise.")
+        )
+        say(verdict := f"{seeds} {experiment.conclude(means)}".strip())
+        section = Section("Results", f"{experiment.description} {verdict}", table, [plot])
+        return run.finish(
+            {"results": rows, "table": table},
+            render(f"Study: {settings.name}", [section], settings, dataset.notes),
+        )
 
 
 def _slug(condition: str) -> str:

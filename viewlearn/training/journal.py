@@ -3,6 +3,7 @@
 import io
 import math
 import pickle
+import time
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from viewlearn.runs import Run
 from viewlearn.training.loop import Loop
 
 STEPS_BETWEEN_LOOKS = 25  # Reading a loss makes a GPU wait.
+# A checkpoint that is slow to write is written less often, so that training keeps 95 % of the time.
+QUICK_SECONDS, WORK_PER_CHECKPOINT = 0.05, 20
 History = list[dict[str, Any]]
 
 
@@ -31,7 +34,7 @@ class Journal(pl.Callback):
     def __init__(self, loop: Loop, stage: str, run: Run | None, history: History, bar: Progress) -> None:
         self.loop, self.stage, self.run, self.history, self.bar = loop, stage, run, history, bar
         self.checkpoint = run.path / "checkpoints" / f"{stage}.pt" if run else None
-        self.done = 0
+        self.done, self.checkpoint_due = 0, 0.0
         self.restored: dict[str, Any] = {}
         self.sums: Tensor | float = 0.0
         if self.checkpoint and self.checkpoint.exists():
@@ -68,6 +71,14 @@ class Journal(pl.Callback):
         if not (self.run and self.run.writes and self.checkpoint):
             return
         write_table(pd.DataFrame(self.history), self.run.path / "history.csv")
+        for logger in trainer.loggers:
+            figures = {f"{self.stage}/{name}": v for name, v in self.history[-1].items() if isinstance(v, float)}
+            logger.log_metrics(figures, self.done)
+        if (began := time.monotonic()) >= self.checkpoint_due or self.done == self.loop.steps:
+            self._save(self.checkpoint, trainer)
+            self.checkpoint_due = began + WORK_PER_CHECKPOINT * (time.monotonic() - began - QUICK_SECONDS)
+
+    def _save(self, checkpoint: Path, trainer: pl.Trainer) -> None:
         state = {
             "done": self.done,
             "history": self.history,
@@ -77,11 +88,8 @@ class Journal(pl.Callback):
         }
         # Through memory, so that a full disk is a plain OSError.
         torch.save(state, content := io.BytesIO())
-        with atomically(self.checkpoint) as draft:
+        with atomically(checkpoint) as draft:
             draft.write_bytes(content.getbuffer())
-        for logger in trainer.loggers:
-            figures = {f"{self.stage}/{name}": v for name, v in self.history[-1].items() if isinstance(v, float)}
-            logger.log_metrics(figures, self.done)
 
     def _restore(self, checkpoint: Path) -> None:
         try:

@@ -1,5 +1,6 @@
 """Fine-tuning. The loop sees an objective, and never asks which head it holds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor
 import ordinal
 from ordinal.circle import wrapped
 from viewlearn import hardware
-from viewlearn.models.encoders import Encoder
+from viewlearn.models.encoders import Encoder, SplitEncoder
 from viewlearn.settings import FinetuneSettings
 from viewlearn.training.feed import Feed, to_device
 from viewlearn.training.loop import Loop, gathered
@@ -20,6 +21,7 @@ from viewlearn.views.augment import Augment
 REVIEWED_IMAGES = 512
 # A stage that trains the head alone starts from new layers, which the encoder's rate and a few steps would not fit.
 HEAD_RATE, FEWEST_HEAD_STEPS = 1e-2, 100
+LEAST_HEAD_RATE = 2e-3  # However gently layer decay tunes an encoder, its head is new.
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,10 @@ class Labels:
     ordered: bool
     period: float | None
 
-    def errors(self, predictions: np.ndarray | float, rows: np.ndarray) -> np.ndarray:
-        difference = np.abs(wrapped(predictions - self.targets[rows], self.period))
-        return difference if self.ordered else 1.0 * (difference > 0)
+    def misses(self, predictions: np.ndarray | float, rows: np.ndarray) -> np.ndarray:
+        """Signed errors; among classes, 1 for each wrong answer."""
+        difference = np.asarray(wrapped(predictions - self.targets[rows], self.period))
+        return difference if self.ordered else 1.0 * (difference != 0)
 
 
 class Supervised(Loop):
@@ -55,7 +58,7 @@ class Supervised(Loop):
         self.feeds, self.labels, self.trials = feeds, labels, trials
         self.encoder, self.objective = encoder, objective
         self.trains_encoder = objective.head.stage.trains_encoder
-        self.augment = trials.augment
+        self.augment, self.layer_decay = trials.augment, settings.layer_decay
         self.reviewed = np.random.default_rng(0).permutation(labels.validation)[:REVIEWED_IMAGES]
         if not self.trains_encoder:
             encoder.requires_grad_(False)
@@ -64,8 +67,23 @@ class Supervised(Loop):
             self.steps_between_records = min(self.steps_between_records, max(self.steps // 12, 5))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        groups = super().parameter_groups()
-        return groups if self.trains_encoder else [group | {"peak": HEAD_RATE} for group in groups]
+        if not self.trains_encoder:
+            return [group | {"peak": HEAD_RATE} for group in super().parameter_groups()]
+        return self._groups_by_layer() if self.layer_decay else super().parameter_groups()
+
+    def _groups_by_layer(self) -> list[dict[str, Any]]:
+        from timm.optim import param_groups_layer_decay
+
+        rate = self.settings.learning_rate
+        assert rate and self.layer_decay
+        head = [group | {"peak": max(rate, LEAST_HEAD_RATE)} for group in self.groups_of(self.objective.parameters())]
+        towers = self.encoder.towers if isinstance(self.encoder, SplitEncoder) else [self.encoder.tower]
+        layers = [
+            group
+            for tower in towers
+            for group in param_groups_layer_decay(tower, self.settings.weight_decay, layer_decay=self.layer_decay)
+        ]
+        return [*(group | {"peak": rate * group["lr_scale"]} for group in layers), *head]
 
     def train(self, mode: bool = True) -> "Supervised":
         super().train(mode)
@@ -85,21 +103,21 @@ class Supervised(Loop):
         if not len(self.reviewed):
             return {}
         self.eval()
-        error = float(self._errors(Augment(self.augment.size)).mean())
+        error = float(np.abs(self._misses(Augment(self.augment.size))).mean())
         if self.trains_encoder and self.trials.verdicts and self.trials.is_due((step + 1) / self.steps):
             guesses = self.objective.head.scale.values
-            constant = min(self.labels.errors(guess, self.reviewed).mean() for guess in guesses)
-            self.trials.hold((step + 1) / self.steps, self._errors, constant)
+            constant = min(np.abs(self.labels.misses(guess, self.reviewed)).mean() for guess in guesses)
+            self.trials.hold((step + 1) / self.steps, self._misses, constant)
             self.set_extra_state(self.trainer.strategy.broadcast(self.get_extra_state()))
         self.train()
         return {"val_mae" if self.labels.ordered else "val_error": error}
 
     @torch.no_grad()
-    def _errors(self, augment: Augment) -> np.ndarray:
+    def _misses(self, augment: Callable[[Tensor], Tensor]) -> np.ndarray:
         parts = np.array_split(self.reviewed, -(-len(self.reviewed) // self.feed.batch_size))
         with hardware.mixed_precision():
             features = torch.cat([self.encoder(augment(self.feed.store[rows])) for rows in parts])
-        return self.labels.errors(self.objective.head(features).cpu().numpy(), self.reviewed)
+        return self.labels.misses(self.objective.head(features).cpu().numpy(), self.reviewed)
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"verdicts": dict(self.trials.verdicts), "held": self.trials.held}

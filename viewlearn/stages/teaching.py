@@ -1,0 +1,46 @@
+"""Self-training: finished runs label the unlabeled images, which then fill most of each batch."""
+
+import numpy as np
+import torch
+
+from viewlearn import hardware
+from viewlearn.console import say
+from viewlearn.data import Dataset
+from viewlearn.errors import InputError
+from viewlearn.models.model import Model
+from viewlearn.models.saving import load
+from viewlearn.settings import FinetuneSettings
+from viewlearn.training.feed import Feed, Store
+
+LABELED_SHARE = 0.25
+
+
+def taught_feeds(settings: FinetuneSettings, dataset: Dataset, student: Model) -> tuple[list[Feed], np.ndarray]:
+    """The two parts of a batch, and every row's target."""
+    assert settings.batch_size
+    store, labeled = Store(dataset.pixels), dataset.rows("train", labeled=True)
+    unlabeled = np.setdiff1d(dataset.rows("train"), labeled)
+    if len(unlabeled) < 2:
+        raise InputError("--teachers needs unlabeled images: give --unlabeled")
+    unlabeled = np.sort(np.random.default_rng(settings.seed).permutation(unlabeled)[: settings.taught])
+    targets = dataset.targets.copy()
+    targets[unlabeled] = _labels(settings.teachers, dataset, unlabeled, student)
+    own = max(round(settings.batch_size * LABELED_SHARE), 2 * hardware.world_size())
+    taught = Feed(store, unlabeled, settings.batch_size - own, settings.seed + 1)
+    return [taught, Feed(store, labeled, own, settings.seed)], targets
+
+
+def _labels(runs: tuple[str, ...], dataset: Dataset, rows: np.ndarray, student: Model) -> np.ndarray:
+    """The teachers' mean distribution, decoded. The student inherits what they have seen."""
+    assert student.head is not None
+    distributions = []
+    for run in runs:
+        teacher = load(run)
+        if teacher.head is None or teacher.head.scale != student.head.scale:
+            raise InputError(f"the teacher {run} was not trained on these labels")
+        say(f"Labeling {len(rows):,} images with {run}.")
+        distributions.append(teacher.answer(teacher.features(dataset.pixels, rows, exact=False)).distributions)
+        if distributions[-1] is None:
+            raise InputError(f"the teacher {run} needs a head with probabilities, such as sord")
+        student.seen = np.union1d(student.seen, np.union1d(teacher.seen, dataset.hashes[rows]))
+    return student.head.ranks.decode(torch.from_numpy(np.mean(np.array(distributions), 0))).numpy()
