@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import torch
@@ -73,10 +73,12 @@ def map_over_cores(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[R]:
     """
     cores = torch.get_num_threads()
     yield from map(work, islice(batches, 1) if device().type == "cpu" else batches)
+    if not (second := list(islice(batches, 1))):
+        return
     running: deque[Future[R]] = deque()
     try:
         with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            for batch in batches:
+            for batch in chain(second, batches):
                 running.append(pool.submit(work, batch))
                 if len(running) > 2 * cores:
                     yield running.popleft().result()

@@ -1,4 +1,4 @@
-# Crops and flips would teach the encoder to ignore position, so both views show the whole frame.
+# Crops would teach the encoder to ignore position, so both views show the whole frame.
 verb: pretrain
 data: moving-mnist
 target: position
@@ -6,4 +6,3 @@ tail: 100
 width: 16
 epochs: 10
 crop_area: 1
-flip: false

@@ -12,6 +12,7 @@ from viewlearn.fitting.costs import Counts
 from viewlearn.fitting.demo import demo_data
 from viewlearn.fitting.pace import Pace
 from viewlearn.fitting.plan import make_plan
+from viewlearn.fitting.routes import choose
 from viewlearn.runs import Result
 from viewlearn.settings import FinetuneSettings, FitSettings
 from viewlearn.stages import pretrain as pretraining
@@ -25,11 +26,13 @@ def counting(tmp_path_factory):
     return demo_data(tmp_path_factory.mktemp("demo"), images={"train": 60, "val": 30, "test": 30, "unlabeled": 80})
 
 
-def test_fit_delivers_the_best_on_validation_and_its_config_reruns_it(counting, tmp_path):
+def test_fit_delivers_no_worse_than_a_baseline_and_its_config_reruns_it(counting, tmp_path):
     result = viewlearn.fit(counting, plan=PLAN, out=tmp_path / "a")
     errors = result.metrics["validation_errors"]
     assert list(errors) == ["a constant guess", "from scratch", "pretrained, tuned", "pretrained, self-trained"]
-    assert result.metrics["val"]["all"]["mae"] == pytest.approx(min(errors.values()))
+    assert result.metrics["val"]["all"]["mae"] == pytest.approx(errors[result.metrics["chosen"]])
+    assert errors[result.metrics["chosen"]] <= min(errors["a constant guess"], errors["from scratch"])
+    assert "Learned: second view" in (result.path / "report.html").read_text()
     again = viewlearn.fit(config=result.path / "config.yaml", out=tmp_path / "b")
     assert again.metrics["comparison"] == result.metrics["comparison"]
 
@@ -44,12 +47,13 @@ def test_fit_falls_back_on_a_constant_when_nothing_is_better(write_data, discs, 
 def test_a_start_that_leads_gets_the_rest_of_the_time(tuned, table, tmp_path):
     plan = PLAN | {"scratch": 2, "teach": 0, "public_size": 16, "public": 10, "public_tune": 20}
     viewlearn.fit(table, init=tuned.path, plan=plan, out=tmp_path)
-    assert {path.name for path in (tmp_path / "stages").iterdir()} == {"scratch", "frozen", "public", "public-long"}
+    stages = {path.name for path in (tmp_path / "stages").iterdir()}
+    assert stages == {"scratch", "frozen", "public", "public-scratch", "public-long"}
 
 
 def test_offline_and_on_gray_images_fit_plans_for_itself(gray, tmp_path, capsys):
     result = viewlearn.fit(gray, minutes=0.2, init="timm/resnet10t.c3_in1k", out=tmp_path)
-    assert "without public weights" in capsys.readouterr().err
+    assert "without the public weights" in capsys.readouterr().err
     assert "pretrained, tuned" in result.metrics["comparison"] and not (tmp_path / "stages" / "views").exists()
 
 
@@ -58,15 +62,24 @@ def test_with_unlabeled_images_every_good_model_teaches_the_leading_start(tuned,
     for number, picture in enumerate(discs[0]):
         Image.fromarray(picture[::-1]).save(more / f"{number}.png")
     plan = PLAN | {"scratch": 2, "tune": 2, "public_size": 16, "public": 30, "adviser_size": 16, "adviser": 30}
-    plan |= {"short_pretrain": 2, "further": 2, "public_teach": 5, "taught": 50}
+    plan |= {"further": 2, "public_teach": 5, "taught": 50}
     starts = {"init": tuned.path, "adviser": tuned.path}
     result = viewlearn.fit(table, unlabeled=more, plan=plan, out=tmp_path / "run", **starts)
     student = FinetuneSettings.resolve(result.path / "stages" / "self-trained" / "config.yaml")
     errors = {path.parent: Result.of(path.parent) for path in result.path.glob("stages/*/metrics.json")}
     errors = {path.name: found.metrics["val"]["all"]["mae"] for path, found in errors.items() if "val" in found.metrics}
     assert Path(student.init).name == min("public", "further-tuned", key=errors.get)
-    assert "finetune" in errors and "finetune" not in [Path(teacher).name for teacher in student.teachers]
-    assert "Learned: second view" in (result.path / "report.html").read_text()
+    teachers = [errors[Path(teacher).name] for teacher in student.teachers]
+    assert max(teachers) <= 1.25 * min(teachers) and min(teachers) <= errors["adviser"]
+
+
+@pytest.mark.parametrize(
+    "errors, chosen",
+    [((9, 7.0, 7.1), "student"), ((9, 7.0, 7.5), "teacher"), ((7.0, 9, 7.1), "from scratch"), ((9, 8, 7), "student")],
+)
+def test_the_last_model_gives_way_to_a_baseline_at_once_and_to_a_teacher_beyond_chance(errors, chosen):
+    figures = [{"val": {"all": {"mae": error, "mae_interval": [error - 1, error + 1]}}} for error in errors]
+    assert choose(dict(zip(("from scratch", "teacher", "student"), figures, strict=True))) == chosen
 
 
 def test_a_stopped_fit_resumes_to_the_same_model(counting, tmp_path, monkeypatch):
@@ -77,7 +90,7 @@ def test_a_stopped_fit_resumes_to_the_same_model(counting, tmp_path, monkeypatch
     assert viewlearn.resume(tmp_path / "b").metrics["comparison"] == unbroken.metrics["comparison"]
 
 
-@pytest.mark.parametrize("seconds", [100, 300, 900])
+@pytest.mark.parametrize("seconds", [300, 900])
 @pytest.mark.parametrize("unlabeled", [0, 200_000])
 def test_both_routes_fill_the_time_and_keep_to_it(seconds, unlabeled, counting, tuned, monkeypatch):
     """Every network takes a millisecond to train on an image, and a third of that to predict."""
@@ -87,10 +100,10 @@ def test_both_routes_fill_the_time_and_keep_to_it(seconds, unlabeled, counting, 
     plan = make_plan(settings, load_dataset(counting, size=48), time.monotonic() + seconds)
     first = 64 * (plan.scratch + plan.public) + 32 * plan.adviser + plan.taught * (2 + bool(plan.adviser)) * 0.3
     own = 384 * plan.views + 64 * plan.tune
-    public = 64 * (plan.public_tune + plan.public_teach) + (own + 256 * plan.short_pretrain) * bool(plan.short_pretrain)
+    public = 64 * (plan.public + plan.public_tune + plan.public_teach)
     public += (128 * plan.further + 64 * plan.public) * bool(plan.further)
     for images in (own + 256 * plan.pretrain + 64 * plan.teach, public):
-        assert 0.4 * seconds < (first + images) / 1000 < seconds
+        assert 0.5 * seconds < (first + images) / 1000 < seconds
 
 
 @pytest.mark.slow

@@ -111,9 +111,9 @@ def test_a_student_learns_from_images_that_its_teacher_labels(tuned, table, disc
     extra.mkdir()
     for number, picture in enumerate(discs[0][:100]):
         Image.fromarray(picture[::-1]).save(extra / f"{number}.png")
-    options = {"unlabeled": extra, "teachers": [tuned.path], "epochs": 20, "learning_rate": 0.02}
+    options = {"unlabeled": extra, "teachers": [tuned.path], "taught": 90, "epochs": 20, "learning_rate": 0.02}
     student = viewlearn.finetune(table, out=tmp_path / "run", **tiny, **options)
-    assert len(student.model.seen) == 220 and student.metrics["test"]["all"]["mae"] < 1
+    assert len(student.model.seen) == 120 + 90 and student.metrics["test"]["all"]["mae"] < 1
 
 
 def test_held_out_images_in_the_unlabeled_folder_reach_no_stage(table, tiny, tmp_path):

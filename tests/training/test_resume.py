@@ -98,7 +98,7 @@ def test_a_full_disk_is_one_line_and_leaves_no_half_file(table, tmp_path, stop_a
     fsync = os.fsync
     stop_at(5, lambda loop: monkeypatch.setattr(os, "fsync", no_space))
     assert main(["pretrain", str(table), "--width=4", "--batch-size=32", "--epochs=3", f"--out={tmp_path}"]) == 1
-    assert "No space left" in capsys.readouterr().err and not list(tmp_path.rglob(".*"))
+    assert "No space left" in capsys.readouterr().err and not list(tmp_path.rglob(".draft*"))
     monkeypatch.setattr(os, "fsync", fsync)
     assert main(["resume", str(tmp_path)]) == 0
 

@@ -1,7 +1,6 @@
 """Finds resized and recompressed copies of held-out images, by their thumbnails."""
 
 import numpy as np
-from PIL import Image
 from scipy.spatial import KDTree
 
 SIDE = 12
@@ -10,10 +9,6 @@ TOLERANCE = 4.0
 # An image with this many others nearby is one of a crowd, as from a fixed camera, where likeness proves nothing.
 CROWD, NEARBY = 5, 2 * TOLERANCE
 _CHUNK = 1024
-
-
-def thumbnail(square: np.ndarray) -> np.ndarray:
-    return np.asarray(Image.fromarray(square).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
 
 def find_copies(thumbnails: np.ndarray, originals: np.ndarray, suspects: np.ndarray) -> dict[int, int]:

@@ -89,7 +89,7 @@ def _examine(listing: Listing, extra: Listing, reading: Reading, levels: Sequenc
     _, plain, unclear = read_targets(listing, ()) if levels else (target, targets, [])
     strata = targets if unclear else np.concatenate([plain[: len(listing.entries)], targets[len(listing.entries) :]])
     splits, kin = _split(listing.entries, extra.entries, hashes, strata, seed)
-    copies = _copies(decoded.thumbnails, targets, splits) if decoded else {}
+    copies = _copies(decoded.thumbnails, entries, targets, splits) if decoded else {}
     splits[list(copies)] = "excluded"
     leaks = tuple(summary.find_leaks(entries, hashes, kin, splits, copies))
     problems = (
@@ -137,11 +137,15 @@ def _split(
     return splits, kin
 
 
-def _copies(thumbnails: np.ndarray, targets: np.ndarray, splits: np.ndarray) -> dict[int, int]:
-    """Training rows that look like a held-out row. Another label tells that one is another picture after all."""
+def _copies(thumbnails: np.ndarray, entries: list[Entry], targets: np.ndarray, splits: np.ndarray) -> dict[int, int]:
+    """Training rows that look like a held-out row. Another label or group tells two pictures apart after all."""
     held_out, training = np.flatnonzero(np.isin(splits, ("val", "test"))), np.flatnonzero(splits == "train")
     alike = find_copies(thumbnails, held_out, training)
-    return {row: other for row, other in alike.items() if not abs(targets[row] - targets[other]) > 0}
+    return {
+        row: other
+        for row, other in alike.items()
+        if not abs(targets[row] - targets[other]) > 0 and not (entries[row].group and entries[other].group)
+    }
 
 
 def _stored_size(size: Size, entries: list[Entry]) -> int:

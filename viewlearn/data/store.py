@@ -21,7 +21,7 @@ from viewlearn.data.pixels import has_color, hash_of, is_deep, threads_for, to_s
 from viewlearn.errors import InputError
 
 # Raise it whenever the same file would give other pixels or another hash.
-_VERSION = 2
+_VERSION = 3
 _CHUNK = 32
 _ARRAYS = ("pixels.bin", "thumbnails.bin")
 
@@ -137,23 +137,26 @@ class _Writer:
 
     def _write_chunk(self, rows: Sequence[int]) -> None:
         squares = np.zeros((len(rows), self.reading.size, self.reading.size, 3), np.uint8)
-        for row, square in zip(rows, squares, strict=True):
+        thumbnails = np.zeros((len(rows), copies.SIDE, copies.SIDE, 3), np.uint8)
+        for row, square, thumbnail in zip(rows, squares, thumbnails, strict=True):
             try:
-                self._decode_into(square, row)
+                self._decode_into(square, thumbnail, row)
             except Unreadable as error:
                 self.errors[row] = str(error)
         self.colorful[rows] = has_color(squares)
         # Plain writes keep memory flat and report a full disk, where a writable map would crash the process.
-        for path, images in zip(self.files, (squares, map(copies.thumbnail, squares)), strict=True):
+        for path, images in zip(self.files, (squares, thumbnails), strict=True):
             with path.open("r+b") as file:
                 for row, image in zip(rows, images, strict=True):
                     file.seek(row * image.nbytes)
                     file.write(image.data)
 
-    def _decode_into(self, square: np.ndarray, row: int) -> None:
+    def _decode_into(self, square: np.ndarray, thumbnail: np.ndarray, row: int) -> None:
         picture = decode(self.sources[row])
         self.hashes[row] = hash_of(picture)
         if is_deep(picture):
             self.ranges[row] = float(picture.min()), float(picture[..., :3].max())
         if self.reading.white or not is_deep(picture):
             square[:] = to_square(picture, self.reading)
+            # Not from the square, so that every stored size finds the same copies.
+            thumbnail[:] = to_square(picture, Reading(copies.SIDE, self.reading.white))

@@ -112,8 +112,8 @@ def describe_exclusions(leaks: Sequence[str], hashes: np.ndarray, splits: np.nda
     notes = []
     if leaks:
         notes.append(f"Left out, so that no held-out image or group leaks: {len(leaks):,}. The first: {leaks[0]}")
-    if copies := np.sum(splits == "excluded") - len(leaks):
-        notes.append(f"Unlabeled images left out, as the data already holds them or holds them out: {copies:,}.")
+    if known := np.sum(splits == "excluded") - len(leaks):
+        notes.append(f"Unlabeled images left out, as the data already holds them or holds them out: {known:,}.")
     if repeats := sum(count - 1 for count in Counter(hashes[splits != "excluded"].tolist()).values()):
         notes.append(f"Images that repeat another of the same split, and are kept: {repeats:,}.")
     return notes

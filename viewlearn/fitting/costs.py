@@ -8,11 +8,12 @@ from viewlearn.data import Dataset
 from viewlearn.fitting.pace import Pace
 from viewlearn.models.encoders import Encoder
 from viewlearn.stages.assessment import BANK_IMAGES
+from viewlearn.stages.teaching import LABELED_SHARE
 from viewlearn.training.supervised import REVIEWED_IMAGES
 
 OVERHEAD = 1.05  # Checkpoints, relative to the timed step
 SECONDS_FOR_A_STEP = 0.003  # Lightning, the head and the loss
-SECONDS_FOR_A_STAGE = 2.5  # Opening the data, and the report
+SECONDS_FOR_A_REPORT, SECONDS_TO_LIST_AN_IMAGE = 1.5, 3e-5
 TRIAL_PASSES = 45  # Over the validation images, to find out which augmentation is safe
 FEWEST_STEPS = 10
 
@@ -34,6 +35,11 @@ class Counts:
         return self.labeled + self.unlabeled
 
     @property
+    def stage_seconds(self) -> float:
+        """Every stage opens the data and writes a report."""
+        return SECONDS_FOR_A_REPORT + (self.images + self.validation + self.test) * SECONDS_TO_LIST_AN_IMAGE
+
+    @property
     def mostly_unlabeled(self) -> bool:
         return self.unlabeled >= self.labeled
 
@@ -51,13 +57,17 @@ class Cost:
     def steps(self, seconds: float, most: float) -> int:
         return max(int(min((seconds - self.fixed) / self.step, most)), FEWEST_STEPS)
 
+    def trial_steps(self, seconds: float, most: float) -> int:
+        """A comparison needs its steps, so the fixed part comes on top of `seconds`."""
+        return self.steps(self.fixed + seconds, most)
+
     def steps_or_none(self, seconds: float, least: float, most: float) -> int:
         """0 where fewer than `least` steps, which would not repay the stage, are all that fit."""
         return self.steps(seconds, most) if self.seconds(math.ceil(least)) <= seconds else 0
 
 
 @dataclass(frozen=True)
-class Costs:
+class EncoderCosts:
     counts: Counts
     pace: Pace
     batch_size: int
@@ -76,11 +86,11 @@ class Costs:
     @property
     def assessing(self) -> float:
         scored = self.counts.validation + self.counts.test + min(self.counts.labeled, BANK_IMAGES)
-        return scored * self.pace.exact + SECONDS_FOR_A_STAGE
+        return scored * self.pace.exact + self.counts.stage_seconds
 
     @property
     def probing(self) -> float:
-        return self.assessing + max(self.counts.labeled - BANK_IMAGES, 0) * self.pace.exact + SECONDS_FOR_A_STAGE
+        return self.assessing + max(self.counts.labeled - BANK_IMAGES, 0) * self.pace.exact + self.counts.stage_seconds
 
     @property
     def tuning(self) -> Cost:
@@ -96,15 +106,15 @@ class Costs:
         """The last model mirrors, and `fit` assesses it once more."""
         return Cost(4 * self.assessing, self.tuning.step)
 
-    @property
-    def teaching(self) -> Cost:
-        return Cost(self.last_tuning.fixed, self._step + self._review * self.batch_size / max(self.counts.unlabeled, 1))
+    def teaching(self, taught: int) -> Cost:
+        epoch = max(taught, 1) / (self.batch_size * (1 - LABELED_SHARE))
+        return Cost(self.last_tuning.fixed, self._step + self._review / epoch)
 
     def pretraining(self, batch_size: int) -> Cost:
         """A split's towers each see one crop, where SimCLR's one tower sees both."""
         crops = 2 / self.towers
         estimate = 6 * min(self.counts.validation, 256) * crops * self.pace.rough
-        return Cost(SECONDS_FOR_A_STAGE + estimate, min(batch_size, self.counts.images) * crops * self._image)
+        return Cost(self.counts.stage_seconds + estimate, min(batch_size, self.counts.images) * crops * self._image)
 
     @property
     def _image(self) -> float:

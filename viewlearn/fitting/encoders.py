@@ -3,7 +3,7 @@
 from viewlearn.console import say
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
-from viewlearn.fitting.costs import Costs
+from viewlearn.fitting.costs import EncoderCosts
 from viewlearn.models.card import ColorCard
 from viewlearn.settings import FitSettings
 from viewlearn.stages.finetune import BATCH_SIZE
@@ -18,14 +18,16 @@ PRETRAINING_BATCH, ADVISER_BATCH = 256, 32
 ADVISER_SIZES = (112, 84)  # Whole numbers of DINOv2's patches, the better first
 
 
-def own_encoder(settings: FitSettings, dataset: Dataset, seconds: float) -> tuple[int, Costs]:
+def own_encoder(settings: FitSettings, dataset: Dataset, seconds: float) -> tuple[int, EncoderCosts]:
     """The width and the costs of the largest rung that can be pretrained for long enough in `seconds`."""
     color = None if dataset.gray else ColorCard(space="ydbdr")
     steps = ENOUGH_PRETRAINING_EPOCHS * max(len(dataset.rows("train")), 4000) // PRETRAINING_BATCH
     rungs = [(width, settings.image_size or min(side, max(dataset.reading.size, 32))) for width, side in LADDER]
     chosen = None
     for width, size in dict.fromkeys(rungs) if settings.encoder == "small" else [(0, settings.image_size or 0)]:
-        costs = Costs.of(Start.at(None, settings.encoder, width, size).encoder(dataset, 0, color), dataset, BATCH_SIZE)
+        costs = EncoderCosts.of(
+            Start.at(None, settings.encoder, width, size).encoder(dataset, 0, color), dataset, BATCH_SIZE
+        )
         if chosen and costs.pretraining(PRETRAINING_BATCH).seconds(steps) > seconds:
             break
         chosen = width, costs
@@ -33,13 +35,15 @@ def own_encoder(settings: FitSettings, dataset: Dataset, seconds: float) -> tupl
     return chosen
 
 
-def critics(dataset: Dataset) -> Costs:
+def critics(dataset: Dataset) -> EncoderCosts:
     """The towers that view learning trains."""
     encoder = Start.at(None, "small", 16, DEFAULT_SIZE).encoder(dataset, 0, ColorCard(space="ydbdr"))
-    return Costs.of(encoder, dataset, BATCH_SIZE)
+    return EncoderCosts.of(encoder, dataset, BATCH_SIZE)
 
 
-def public_encoder(init: str, size: int, dataset: Dataset, batch_size: int, keep_size: bool = True) -> Costs | None:
+def public_encoder(
+    init: str, size: int, dataset: Dataset, batch_size: int, keep_size: bool = True
+) -> EncoderCosts | None:
     """None for `none`, and for weights that cannot be had. With `keep_size`, a run keeps its own size."""
     if init.lower() == "none":
         return None
@@ -47,9 +51,9 @@ def public_encoder(init: str, size: int, dataset: Dataset, batch_size: int, keep
     if start.public or not keep_size:
         start = Start.at(init, None, None, size)
     try:
-        return Costs.of(start.encoder(dataset, 0), dataset, batch_size)
+        return EncoderCosts.of(start.encoder(dataset, 0), dataset, batch_size)
     except InputError as error:
-        say(f"Going on without public weights: {error}")
+        say(f"Going on without the public weights {init}: {error}")
         return None
 
 

@@ -13,7 +13,7 @@ from viewlearn.console import say
 from viewlearn.data import Dataset, write_table
 from viewlearn.errors import InputError
 from viewlearn.fitting.plan import Plan, make_plan
-from viewlearn.fitting.routes import Routes, validation_error
+from viewlearn.fitting.routes import CONSTANT, Routes, choose, validation_error
 from viewlearn.models.card import ModelCard
 from viewlearn.models.encoders import SplitEncoder
 from viewlearn.models.heads import head_for
@@ -29,7 +29,6 @@ from viewlearn.stages.chain import Chain
 from viewlearn.stages.inputs import open_data
 from viewlearn.stages.start import Start
 
-CONSTANT = "a constant guess"
 STARTUP_SECONDS = 4  # Imports
 PLANNED_SHARE = 0.98
 
@@ -50,14 +49,14 @@ def fit(data: str | Path | None = None, **options: Any) -> Result:
         chain = Chain(run.path / "stages", settings.but(encoder=None, init=None, image_size=None))
         candidates = Routes(chain, settings, plan, dataset).train()
         scores = {CONSTANT: _constant_scores(constant, dataset)} | {name: c.metrics for name, c in candidates.items()}
-        chosen = min(scores, key=lambda name: validation_error(scores[name]))
-        say(f"Best on validation images: {chosen}.")
+        chosen = choose(scores)
+        say(f"Chosen on validation images: {chosen}.")
         model = candidates[chosen].model if chosen in candidates else constant
         histories = sorted(chain.folder.glob("*/history.csv"))
         rows = pd.concat({path.parent.name: pd.read_csv(path) for path in histories}, names=["run"]).reset_index("run")
         write_table(rows, run.path / "history.csv")
 
-        dataset = open_data(settings, model.card.reading.size, model.card.reading.white)
+        dataset = open_data(settings, model.card.reading.size)
         assessment = assess(model, dataset)
         split = "test" if "test" in assessment.metrics else "val"
         comparison = {name: metrics[split] for name, metrics in scores.items()}
@@ -116,7 +115,7 @@ def _constant_scores(model: Model, dataset: Dataset) -> dict[str, Any]:
 
 def _cast(settings: FitSettings, plan: Plan) -> str:
     """Which network stands behind each name."""
-    ours = f'"From scratch" and "pretrained" are the same architecture, {settings.encoder}.'
+    ours = f"Our own architecture, from scratch or pretrained, is {settings.encoder}."
     if not plan.public:
         return f"{ours} No public weights were tried."
     second = f" The second, and the frozen ones, are {settings.adviser}." if plan.adviser else ""
@@ -125,8 +124,8 @@ def _cast(settings: FitSettings, plan: Plan) -> str:
 
 def _comparison(scores: dict[str, dict[str, Any]], chosen: str, split: str, cast: str) -> Section:
     text = (
-        f"Every model that was tried, on the same {scores[chosen]['all']['count']:,} {split} images. The one that "
-        f"was best on validation images is delivered: {chosen}. Brackets hold 95 % ranges; where two overlap "
+        f"Every model that was tried, on the same {scores[chosen]['all']['count']:,} {split} images. The one "
+        f"chosen on validation images is delivered: {chosen}. Brackets hold 95 % ranges; where two overlap "
         f"widely, the difference may be chance. {cast}"
     )
     return Section("Did pretraining help?", text, comparison_table(scores))

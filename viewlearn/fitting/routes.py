@@ -14,15 +14,33 @@ from viewlearn.stages.chain import Chain
 
 # Public weights get the remaining time if their error is below this share of the error from scratch. Our own
 # pretraining gains a tenth or more where most images are unlabeled, and little where they are not.
-PUBLIC_LEAD = {True: 0.9, False: 1.25}
+LEAD_WITH_UNLABELED, LEAD_WITHOUT = 0.9, 1.25
 TEACHER_LAG = 1.25  # A model teaches if its error is within this factor of the best one's.
 
+BASELINES = CONSTANT, SCRATCH, FROZEN, PUBLIC_SCRATCH = (
+    "a constant guess",
+    "from scratch",
+    "public weights, frozen",
+    "public architecture, from scratch",
+)
 NOTHING_SAFE = {"flip": False, "crop_area": 1, "jitter": 0}
 
 
 def validation_error(metrics: dict[str, Any]) -> float:
     scores = metrics["val"]["all"]
     return scores["mae"] if "mae" in scores else 1 - scores["accuracy"]
+
+
+def choose(scores: dict[str, dict[str, Any]]) -> str:
+    """The last model, which builds on the others, unless a baseline beats it, or another model does beyond chance."""
+    errors = {name: validation_error(metrics) for name, metrics in scores.items()}
+    best, last = min(errors, key=errors.__getitem__), list(errors)[-1]
+    figures = scores[last]["val"]["all"]
+    low, high = figures["mae_interval" if "mae" in figures else "accuracy_interval"]
+    # Two models err alike on the same images, so their difference has about half the standard error of either.
+    chance = (high - low) / 8
+    baseline = min(error for name, error in errors.items() if name in BASELINES)
+    return last if errors[last] <= min(baseline, errors[best] + chance) else best
 
 
 def _error(result: Result) -> float:
@@ -42,20 +60,20 @@ class Routes:
 
     def train(self) -> dict[str, Result]:
         space = None if self.dataset.gray else "ydbdr"  # The pretrained architecture has two towers.
-        scratch = self._tune("from scratch", "scratch", **self._ours, space=space, steps=self.plan.scratch)
+        scratch = self._tune(SCRATCH, "scratch", **self._ours, space=space, steps=self.plan.scratch)
         theirs = self._try_public() if self.plan.public else []
-        lead = PUBLIC_LEAD[Counts.of(self.dataset).mostly_unlabeled]
+        lead = LEAD_WITH_UNLABELED if Counts.of(self.dataset).mostly_unlabeled else LEAD_WITHOUT
         if any(_error(result) < lead * _error(scratch) for result in theirs):
             self._public_route(*theirs)
         else:
-            tuned = self._pretrain(self.plan.pretrain, mirror=not self.plan.teach)
+            tuned = self._pretrain()
             self._teach("pretrained", tuned, theirs, self.plan.teach)
         return self.found
 
     def _try_public(self) -> list[Result]:
         plan, settings = self.plan, self.settings
         init, size = (settings.adviser, plan.adviser_size) if plan.adviser else (settings.init, plan.public_size)
-        self.found["public weights, frozen"] = self.chain.probe("frozen", run=init, image_size=size)
+        self.found[FROZEN] = self.chain.probe("frozen", run=init, image_size=size)
         tuned = [self._tune("public weights, tuned", "public", **self._theirs, steps=plan.public)]
         if plan.adviser:
             options = {"init": init, "image_size": size, "steps": plan.adviser, "batch_size": ADVISER_BATCH}
@@ -63,25 +81,28 @@ class Routes:
         return tuned
 
     def _public_route(self, public: Result, *others: Result) -> None:
-        plan, teachers = self.plan, list(others)
+        plan, card = self.plan, public.model.card.encoder
+        same = {"encoder": card.architecture, "width": card.width, "image_size": card.image_size}
+        self._tune(
+            PUBLIC_SCRATCH, "public-scratch", **same, space=card.color.space if card.color else None, steps=plan.public
+        )
         if plan.public_tune:
             title = "public weights, tuned longer"
             public = self._tune(title, "public-long", init=public.path, steps=plan.public_tune, mirror=True)
-        if plan.short_pretrain:
-            teachers.append(self._pretrain(plan.short_pretrain))
         if plan.further:
             options = self._theirs | self._views | {"steps": plan.further, "batch_size": FURTHER_BATCH}
             further = self.chain.pretrain("further", **options)
             title = "public weights, pretrained further"
             tuned = self._tune(title, "further-tuned", init=further.path, steps=plan.public)
             public = min(public, tuned, key=_error)
-        self._teach("public weights", public, teachers, plan.public_teach)
+        self._teach("public weights", public, list(others), plan.public_teach)
 
-    def _pretrain(self, steps: int, mirror: bool = False) -> Result:
+    def _pretrain(self) -> Result:
         plan, chain = self.plan, self.chain
         views = chain.views(space="ydbdr", steps=plan.views, critic_steps=0).path if plan.views else "simclr"
-        encoder = chain.pretrain(**self._ours, **self._views, views=views, steps=steps, batch_size=PRETRAINING_BATCH)
-        return self._tune("pretrained, tuned", "finetune", init=encoder.path, steps=plan.tune, mirror=mirror)
+        options = self._ours | self._views | {"steps": plan.pretrain, "batch_size": PRETRAINING_BATCH}
+        encoder = chain.pretrain(views=views, **options)
+        return self._tune("pretrained, tuned", "finetune", init=encoder.path, steps=plan.tune, mirror=not plan.teach)
 
     def _teach(self, origin: str, student: Result, others: list[Result], steps: int) -> None:
         """The student goes on from its own weights, on the labels that the best models give together."""
@@ -96,7 +117,7 @@ class Routes:
             options["distill"] = False  # It would take a fifth of the steps, and its student only imitates.
         self.found[title] = result = self.chain.finetune(name, **self.safe, **options)
         # A model without skill leaves every change off, and then the next one tries them again.
-        if name != "scratch" or result.metrics["augmentation"] != NOTHING_SAFE:
+        if result.metrics["augmentation"] != NOTHING_SAFE:
             self.safe = result.metrics["augmentation"]
         return result
 

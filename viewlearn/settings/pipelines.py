@@ -23,9 +23,9 @@ class FitSettings(RunSettings):
     init: NameOrPath = "timm/resnet18.tv_in1k"
     """The public weights or the run to try beside it, or `none`."""
     adviser: NameOrPath = "timm/vit_small_patch14_dinov2.lvd142m"
-    """Second, slower public weights, which are tuned and then teach if the time allows, or `none`."""
+    """Second, slower public weights, which are tuned too if the time allows, or `none`."""
     image_size: Side | None = None
-    """The side of the square that the encoder sees. Default: sized to the images and the time."""
+    """The side of the square that --encoder and --init see. Default: sized to the images and the time."""
     devices: PositiveInt = 1
     """GPUs to train on, or processes on a machine without one."""
     tensorboard: bool = False

@@ -21,7 +21,7 @@ from viewlearn.settings import FinetuneSettings
 from viewlearn.settings.shared import HeadName
 from viewlearn.stages.assessment import assess
 from viewlearn.stages.start import Start
-from viewlearn.stages.teaching import taught_feeds
+from viewlearn.stages.teaching import load_teachers, taught_feeds
 from viewlearn.training.feed import Feed, Store
 from viewlearn.training.journal import History
 from viewlearn.training.supervised import Labels, Supervised
@@ -45,6 +45,8 @@ def finetune(data: str | Path | None = None, **options: Any) -> Result:
     )
     rows = dataset.rows("train", labeled=True)
     settings = _with_defaults(settings.but(head=head.name, **start.resolved(dataset)), start, len(rows))
+    if settings.layer_decay and start.architecture == "small":
+        raise InputError("--layer-decay needs one of timm's encoders")
     if settings.space and start.earlier:
         raise InputError(f"--init {settings.init} brings its own color space: leave out --space")
     encoder = start.encoder(dataset, settings.seed, ColorCard(space=settings.space) if settings.space else None)
@@ -53,13 +55,14 @@ def finetune(data: str | Path | None = None, **options: Any) -> Result:
     objective = _objective(settings, model)
     assert settings.batch_size
     feeds, targets = [Feed(Store(dataset.pixels), rows, settings.batch_size, settings.seed)], dataset.targets
-    if settings.teachers:
-        feeds, targets = taught_feeds(settings, dataset, model)
+    teachers = load_teachers(settings.teachers, dataset, model)
 
     with Run(settings, dataset.fingerprint) as run:
         if settings.devices > 1 == hardware.world_size():
             return run.in_processes(settings.devices)
 
+        if teachers:
+            feeds, targets = taught_feeds(settings, dataset, teachers, model)
         labels = Labels(targets, dataset.rows("val", labeled=True), head.target.ordered, settings.period)
         chosen = {name: getattr(settings, name) for name in CHANGES}
         trials = Trials.of(encoder.card.image_size, chosen, can_validate=len(labels.validation) > 0)

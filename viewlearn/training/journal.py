@@ -21,7 +21,7 @@ from viewlearn.training.loop import Loop
 
 STEPS_BETWEEN_LOOKS = 25  # Reading a loss makes a GPU wait.
 # A checkpoint that is slow to write is written less often, so that training keeps 95 % of the time.
-QUICK_SECONDS, WORK_PER_CHECKPOINT = 0.05, 20
+QUICK_SECONDS, WORK_PER_CHECKPOINT, LONGEST_WAIT = 0.05, 20, 60
 History = list[dict[str, Any]]
 
 
@@ -76,7 +76,8 @@ class Journal(pl.Callback):
             logger.log_metrics(figures, self.done)
         if (began := time.monotonic()) >= self.checkpoint_due or self.done == self.loop.steps:
             self._save(self.checkpoint, trainer)
-            self.checkpoint_due = began + WORK_PER_CHECKPOINT * (time.monotonic() - began - QUICK_SECONDS)
+            wait = WORK_PER_CHECKPOINT * (time.monotonic() - began - QUICK_SECONDS)
+            self.checkpoint_due = began + min(wait, LONGEST_WAIT)
 
     def _save(self, checkpoint: Path, trainer: pl.Trainer) -> None:
         state = {
