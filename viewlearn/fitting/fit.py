@@ -118,8 +118,9 @@ def _cast(settings: FitSettings, plan: Plan) -> str:
     ours = f"Our own architecture, from scratch or pretrained, is {settings.encoder}."
     if not plan.public:
         return f"{ours} No public weights were tried."
+    brief = f"Their first tuning, like their architecture from scratch, had {plan.public:,} steps."
     second = f" The second, and the frozen ones, are {settings.adviser}." if plan.adviser else ""
-    return f"{ours} The public weights are {settings.init}.{second}"
+    return f"{ours} The public weights are {settings.init}. {brief}{second}"
 
 
 def _comparison(scores: dict[str, dict[str, Any]], chosen: str, split: str, cast: str) -> Section:

@@ -23,7 +23,6 @@ BASELINES = CONSTANT, SCRATCH, FROZEN, PUBLIC_SCRATCH = (
     "public weights, frozen",
     "public architecture, from scratch",
 )
-NOTHING_SAFE = {"flip": False, "crop_area": 1, "jitter": 0}
 
 
 def validation_error(metrics: dict[str, Any]) -> float:
@@ -56,7 +55,7 @@ class Routes:
     plan: Plan
     dataset: Dataset
     found: dict[str, Result] = field(default_factory=dict)
-    safe: dict[str, Any] = field(default_factory=dict)  # The augmentation, once it has been tried
+    safe: dict[str, Any] = field(default_factory=dict)  # The changes that trials have decided on
 
     def train(self) -> dict[str, Result]:
         space = None if self.dataset.gray else "ydbdr"  # The pretrained architecture has two towers.
@@ -77,15 +76,16 @@ class Routes:
         tuned = [self._tune("public weights, tuned", "public", **self._theirs, steps=plan.public)]
         if plan.adviser:
             options = {"init": init, "image_size": size, "steps": plan.adviser, "batch_size": ADVISER_BATCH}
-            tuned.append(self._tune("second public weights, tuned", "adviser", **options))
+            tuned.append(
+                self._tune("second public weights, tuned", "adviser", **options, **tuned[0].metrics["augmentation"])
+            )
         return tuned
 
     def _public_route(self, public: Result, *others: Result) -> None:
         plan, card = self.plan, public.model.card.encoder
-        same = {"encoder": card.architecture, "width": card.width, "image_size": card.image_size}
-        self._tune(
-            PUBLIC_SCRATCH, "public-scratch", **same, space=card.color.space if card.color else None, steps=plan.public
-        )
+        same = {"encoder": card.architecture, "width": card.width, "image_size": card.image_size, "steps": plan.public}
+        same |= {"space": card.color.space if card.color else None} | public.metrics["augmentation"]
+        self._tune(PUBLIC_SCRATCH, "public-scratch", **same)
         if plan.public_tune:
             title = "public weights, tuned longer"
             public = self._tune(title, "public-long", init=public.path, steps=plan.public_tune, mirror=True)
@@ -115,10 +115,10 @@ class Routes:
     def _tune(self, title: str, name: str, **options: Any) -> Result:
         if head_for(self.dataset, None, self.settings.period, default="hca").name == "hca":
             options["distill"] = False  # It would take a fifth of the steps, and its student only imitates.
-        self.found[title] = result = self.chain.finetune(name, **self.safe, **options)
-        # A model without skill leaves every change off, and then the next one tries them again.
-        if result.metrics["augmentation"] != NOTHING_SAFE:
-            self.safe = result.metrics["augmentation"]
+        self.found[title] = result = self.chain.finetune(name, **self.safe | options)
+        # A weak model leaves changes off for want of evidence, and then a later one tries them again.
+        undecided = {*result.metrics.get("undecided", ()), *options}
+        self.safe |= {key: value for key, value in result.metrics["augmentation"].items() if key not in undecided}
         return result
 
     @property

@@ -81,7 +81,9 @@ def finetune(data: str | Path | None = None, **options: Any) -> Result:
         report = render(
             f"Predicting {head.target.name}", sections, settings, dataset.notes, assessment.metrics["warnings"]
         )
-        return run.finish(assessment.metrics | {"augmentation": augmentation}, report, model)
+        return run.finish(
+            assessment.metrics | {"augmentation": augmentation, "undecided": trials.undecided}, report, model
+        )
 
 
 def _with_defaults(settings: FinetuneSettings, start: Start, labels: int) -> FinetuneSettings:

@@ -22,7 +22,7 @@ TRIAL_TIMES = (0.08, 0.2, 0.35, 0.5, 0.65, 0.8)  # Shares of the training
 MIN_SKILL = 0.1  # The share of a constant guess's error that the model must remove before it can judge
 SKILL_LOST_UNSEEN = 0.5
 ERROR_ADDED_TRAINED = 0.2
-DRIFT = 0.5  # How far a crop may move the mean answer, as a share of the model's lead over a constant guess
+DRIFT = 0.75  # How far the mean answers on opposite corners may lie apart, relative to the lead over a constant guess
 
 Misses = Callable[[Callable[[Tensor], Tensor]], np.ndarray]
 
@@ -46,13 +46,18 @@ class Trials:
     def augment(self) -> Augment:
         return replace(self.given, **{name: CHANGES[name] for name, v in self.verdicts.items() if v == "on"})
 
+    @property
+    def undecided(self) -> list[str]:
+        """The changes that were left off without having been found harmful in training."""
+        return [name for name, verdict in self.verdicts.items() if verdict == "off"]
+
     def is_due(self, progress: float) -> bool:
         return progress < 1 and sum(progress >= time for time in TRIAL_TIMES) > self.held
 
     def hold(self, progress: float, misses: Misses, constant_error: float) -> None:
         """`misses` gives the model's signed error on each validation image, under a change."""
         unchanged = Augment(self.given.size)
-        plain = np.abs(signed := misses(unchanged))
+        plain = np.abs(misses(unchanged))
         skill = constant_error - plain.mean()
         if skill < max(MIN_SKILL * constant_error, 2 * _standard_error(plain)):
             if not self.held and progress >= TRIAL_TIMES[2]:  # Crops may be why it has learned nothing.
@@ -70,8 +75,8 @@ class Trials:
             elif verdict == "on" and harm.mean() - _standard_error(harm) > ERROR_ADDED_TRAINED * plain.mean():
                 self.verdicts[name] = "out"
         if self.verdicts.get("crop_area") == "on":
-            drifts = (misses(Corner(self.given.size, CHANGES["crop_area"], place)) - signed for place in (0, 1))
-            if any(abs(drift.mean()) - 2 * _standard_error(drift) > DRIFT * skill for drift in drifts):
+            drift = np.subtract(*(misses(Corner(self.given.size, CHANGES["crop_area"], place)) for place in (0, 1)))
+            if abs(drift.mean()) - 2 * _standard_error(drift) > DRIFT * skill:
                 self.verdicts["crop_area"] = "out"
 
 
