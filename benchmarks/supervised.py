@@ -15,7 +15,7 @@ import viewlearn
 from benchmarks.harness import DEVICE, isolated, photos, run_verb, show, time_training
 from viewlearn.models.small import SmallEncoder
 
-IMAGES, STEPS, SIZE = 20_000, 150, 64
+IMAGES, PHOTOS, STEPS, SIZE = 20_000, 256, 150, 64
 
 
 class Files(Dataset):
@@ -59,13 +59,21 @@ def seconds_to_read(table: Path, verb: str | None = None, run: Path | None = Non
     return time.perf_counter() - began
 
 
+def reading_speeds(table: Path, count: int, run: Path, name: str) -> dict[str, tuple[float, float]]:
+    loop = count / isolated(seconds_to_read, table)
+    return {
+        f"{verb}, {name}": (count / isolated(seconds_to_read, table, verb, run), loop) for verb in ("predict", "embed")
+    }
+
+
 def main() -> None:
     with photos(IMAGES, (SIZE, SIZE)) as table:
         run = viewlearn.finetune(table, steps=2, out=table.parent / "run").path
         ours = time_training(run_verb, "finetune", table, steps=STEPS, flip=True, crop_area=0.7, jitter=0.25)
         speeds = {"finetune": (64 / ours.step, 64 / time_training(plain_training, table).step)}
-        loop = IMAGES / isolated(seconds_to_read, table)
-        speeds |= {verb: (IMAGES / isolated(seconds_to_read, table, verb, run), loop) for verb in ("predict", "embed")}
+        speeds |= reading_speeds(table, IMAGES, run, "64 px files")
+        with photos(PHOTOS, (3000, 2000)) as large:
+            speeds |= reading_speeds(large, PHOTOS, run, "6 MP photos")
     rows = {
         verb: {"viewlearn": ours, "plain loop": loop, "ratio": ours / loop} for verb, (ours, loop) in speeds.items()
     }

@@ -1,6 +1,9 @@
-# A short pretraining, for `python -m benchmarks.accuracy`.
+# A short pretraining, for `python -m benchmarks.accuracy`. Chosen by cross-validation inside STL-10's training images.
 verb: pretrain
 views: ydbdr
-width: 16
-image_size: 40
-epochs: 18
+whiten: true
+flip: true
+crop_area: 0.3
+image_size: 32
+batch_size: 128
+epochs: 12

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ordinal.checks import Floats, Integers, Numbers, check_positive, finite_array, finite_columns
 from ordinal.circle import wrapped
@@ -203,5 +203,5 @@ def _threshold(surprises: Floats, coverage: float) -> float:
     """The k-th smallest of n surprises covers a share that follows Beta(k, n + 1 − k)."""
     count = len(surprises)
     conformal = math.ceil((count + 1) * coverage - 1e-9)
-    cautious = int(stats.binom.ppf(CONFIDENCE, count, max(coverage - SLACK, 0))) + 1
+    cautious = int(scipy.stats.binom.ppf(CONFIDENCE, count, max(coverage - SLACK, 0))) + 1
     return float(np.sort(surprises)[min(max(conformal, cautious), count) - 1])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse, stats
+import scipy
 
 from ordinal.checks import Floats, Numbers, check_positive, finite_columns
 from ordinal.circle import wrapped
@@ -72,14 +72,14 @@ class _Sample:
         self.size = len(targets)
         errors = np.abs(wrapped(predictions - targets, period))
         predicted, actual = scale.index(predictions), scale.index(targets)
-        self.bins = sparse.csr_array((np.ones(self.size), (np.arange(self.size), actual)))
-        self.bin_errors = sparse.csr_array((errors, (np.arange(self.size), actual)))
+        self.bins = scipy.sparse.csr_array((np.ones(self.size), (np.arange(self.size), actual)))
+        self.bin_errors = scipy.sparse.csr_array((errors, (np.arange(self.size), actual)))
 
         # The floor keeps one exact hit from zeroing the geometric mean.
         self.terms = {"mae": errors, "rmse": errors**2, "gmean": np.log(np.maximum(errors, scale.step / 10))}
         self.pairs = {
             "pearson": _moments(predictions, targets),
-            "spearman": _moments(stats.rankdata(predictions), stats.rankdata(targets)),
+            "spearman": _moments(scipy.stats.rankdata(predictions), scipy.stats.rankdata(targets)),
         }
         if scale.discrete:
             apart = np.abs(wrapped((predicted - actual).astype(float), len(scale) if period else None))

@@ -1,3 +1,3 @@
-from viewlearn.cli import main
+from viewlearn.cli import command
 
-raise SystemExit(main())
+command()

@@ -1,6 +1,7 @@
 """The `viewlearn` command: parse, call, print."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn, get_args
@@ -24,6 +25,14 @@ VERBS: tuple[type[settings.Settings], ...] = (
     settings.ResumeSettings,
     settings.StudySettings,
 )
+
+
+def command() -> NoReturn:
+    """The program. Collecting garbage among torch's many objects would slow its start and its exit."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -76,8 +76,9 @@ def map_over_cores(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[R]:
     if not (second := list(islice(batches, 1))):
         return
     running: deque[Future[R]] = deque()
+    torch.set_num_threads(1)  # Threads that start from now on take this over.
     try:
-        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        with ThreadPoolExecutor(cores) as pool:
             for batch in chain(second, batches):
                 running.append(pool.submit(work, batch))
                 if len(running) > 2 * cores:

@@ -1,7 +1,7 @@
 """Finds resized and recompressed copies of held-out images, by their thumbnails."""
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 SIDE = 12
 # The root mean square difference, in levels of 255, that resizing and JPEG leave between two thumbnails.
@@ -17,7 +17,7 @@ def find_copies(thumbnails: np.ndarray, originals: np.ndarray, suspects: np.ndar
         return {}
     # Block means differ by no more than the thumbnails do, so a tree over them narrows the search.
     blocks = thumbnails.reshape(-1, 3, SIDE // 3, 3, SIDE // 3, 3).mean((2, 4, 5), dtype="f4").reshape(-1, 9) / 3
-    tree = KDTree(blocks[suspects])
+    tree = scipy.spatial.KDTree(blocks[suspects])
     copies: dict[int, int] = {}
     for rows in np.split(originals, range(_CHUNK, len(originals), _CHUNK)):
         found = tree.query(blocks[rows], 2 * CROWD, distance_upper_bound=NEARBY)[1]

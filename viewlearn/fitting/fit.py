@@ -30,7 +30,6 @@ from viewlearn.stages.inputs import open_data
 from viewlearn.stages.start import Start
 
 STARTUP_SECONDS = 4  # Imports
-PLANNED_SHARE = 0.98
 
 
 @torch.random.fork_rng(devices=[])
@@ -42,7 +41,7 @@ def fit(data: str | Path | None = None, **options: Any) -> Result:
     constant = _constant_model(settings, dataset)
     if len(dataset.rows("val", labeled=True)) < 2:
         raise InputError("`fit` chooses on validation images, and there are too few labels to set some aside")
-    settings = _planned(settings, dataset, began + PLANNED_SHARE * 60 * settings.minutes - STARTUP_SECONDS)
+    settings = _planned(settings, dataset, began + 60 * settings.minutes - STARTUP_SECONDS)
     plan = Plan(**settings.plan or {})
 
     with Run(settings, dataset.fingerprint) as run:

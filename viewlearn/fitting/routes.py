@@ -66,7 +66,7 @@ class Routes:
             self._public_route(*theirs)
         else:
             tuned = self._pretrain()
-            self._teach("pretrained", tuned, theirs, self.plan.teach)
+            self._teach("pretrained", tuned, [scratch, *theirs], self.plan.teach)
         return self.found
 
     def _try_public(self) -> list[Result]:

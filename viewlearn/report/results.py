@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from ordinal.circle import wrapped
 from ordinal.metrics import covers
@@ -91,7 +91,7 @@ def _feature_order(model: Model, features: np.ndarray, targets: np.ndarray) -> l
     means = directions(means - means.mean(0))
     centers = np.array([np.sort(targets[chosen])[chosen.sum() // 2] for chosen in members])
     pairs = np.triu_indices(len(means), 1)
-    ranked = stats.rankdata([(means @ means.T)[pairs], -np.abs(centers[:, None] - centers)[pairs]], axis=1)
+    ranked = scipy.stats.rankdata([(means @ means.T)[pairs], -np.abs(centers[:, None] - centers)[pairs]], axis=1)
     with np.errstate(invalid="ignore"):
         agreement = np.corrcoef(ranked)[0, 1]
     text = (

@@ -62,7 +62,8 @@ class Loop(pl.LightningModule):
         rise = min((step + 1) / (WARM_UP * self.steps), 1)
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["peak"] * rise * (1 + math.cos(math.pi * step / self.steps)) / 2
-        torch.compiler.cudagraph_mark_step_begin()
+        if self.device.type == "cuda":
+            torch.compiler.cudagraph_mark_step_begin()
         return self.figures(step)
 
     def reseed(self, step: int) -> None:

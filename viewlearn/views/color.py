@@ -94,13 +94,13 @@ class ColorTransform(nn.Module):
     def _looked_up(self, colors: Tensor) -> Tensor:
         """A frozen flow as a table over RGB. Its rounding, half a step of 128, is that of bf16 crops."""
         if self.table is None or self.table.device != colors.device:
-            self._tabulate(colors.device)
+            # Not as a decorator, which would import the compiler, for a second, with every model.
+            torch.compiler.disable(self._tabulate)(colors.device)
         assert self.table is not None
         strides = TABLE_LEVELS ** torch.arange(2, -1, -1, device=colors.device)
         index = strides.float() @ (colors * (TABLE_LEVELS - 1)).round_().clamp_(0, TABLE_LEVELS - 1)
         return self.table.index_select(0, index.int()).T
 
-    @torch.compiler.disable
     def _tabulate(self, device: torch.device) -> None:
         axis = torch.linspace(0, 1, TABLE_LEVELS, device=device)
         self.table = self._exact(torch.cartesian_prod(axis, axis, axis).T).T.contiguous()
