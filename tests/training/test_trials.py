@@ -46,14 +46,6 @@ def test_a_change_that_still_hurts_after_training_with_it_is_put_out_for_good():
     assert verdicts == ["on", "out", "out"]
 
 
-def test_crops_are_put_out_when_the_answers_move_with_them_however_weak_the_model():
-    noise = np.random.default_rng(0).normal(0, 0.8, 500)
-    for drift, verdict in ((0.05, "on"), (0.4, "out")):
-        trials = Trials(Augment(16), {"crop_area": "on"})
-        trials.hold(0.1, lambda change, drift=drift: noise + drift * getattr(change, "place", 0), 1.0)
-        assert trials.verdicts == {"crop_area": verdict}
-
-
 @pytest.mark.parametrize("draw", [steering, ripeness])
 def test_side_and_color_survive_default_pretraining(draw, write_data, tiny, tmp_path):
     random = np.random.default_rng(0)

@@ -14,7 +14,7 @@ from viewlearn.training.supervised import REVIEWED_IMAGES
 OVERHEAD = 1.02  # Checkpoints, relative to the timed step
 SECONDS_FOR_A_STEP = 0.003  # Lightning, the head and the loss
 SECONDS_FOR_A_REPORT, SECONDS_TO_LIST_AN_IMAGE = 1.5, 3e-5
-TRIAL_PASSES = 45  # Over the validation images, to find out which augmentation is safe
+TRIAL_PASSES = 33  # Over the validation images, to find out which augmentation is safe
 FEWEST_STEPS = 10
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from ordinal.weights import smoothing_window
 from viewlearn import hardware
 from viewlearn.console import say
 from viewlearn.data import Dataset
@@ -13,6 +14,8 @@ from viewlearn.settings import FinetuneSettings
 from viewlearn.training.feed import Feed, Store
 
 LABELED_SHARE = 0.25
+# Teachers lean toward common labels, and a student would further. So odds are divided by this power of the counts.
+LEAN = 0.25
 
 
 def load_teachers(runs: tuple[str, ...], dataset: Dataset, student: Model) -> dict[str, Model]:
@@ -51,4 +54,8 @@ def _labels(teachers: dict[str, Model], dataset: Dataset, rows: np.ndarray, stud
         distributions.append(teacher.answer(teacher.features(dataset.pixels, rows, exact=False)).distributions)
         student.seen = np.union1d(student.seen, np.union1d(teacher.seen, dataset.hashes[rows]))
         teacher.cpu()  # The student needs the GPU's memory.
-    return student.head.ranks.decode(torch.from_numpy(np.mean(np.array(distributions), 0))).numpy()
+    counts = student.scale.counts
+    if student.head_card.target.ordered:
+        counts = smoothing_window(student.scale) @ counts
+    odds = torch.from_numpy(np.mean(np.array(distributions), 0) / (counts + 0.1) ** LEAN).float()
+    return student.head.ranks.decode(odds / odds.sum(1, keepdim=True)).numpy()

@@ -1,6 +1,5 @@
 """Fine-tuning. The loop sees an objective, and never asks which head it holds."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,10 +32,9 @@ class Labels:
     ordered: bool
     period: float | None
 
-    def misses(self, predictions: np.ndarray | float, rows: np.ndarray) -> np.ndarray:
-        """Signed errors; among classes, 1 for each wrong answer."""
-        difference = np.asarray(wrapped(predictions - self.targets[rows], self.period))
-        return difference if self.ordered else 1.0 * (difference != 0)
+    def errors(self, predictions: np.ndarray | float, rows: np.ndarray) -> np.ndarray:
+        difference = np.abs(wrapped(predictions - self.targets[rows], self.period))
+        return difference if self.ordered else 1.0 * (difference > 0)
 
 
 class Supervised(Loop):
@@ -103,21 +101,21 @@ class Supervised(Loop):
         if not len(self.reviewed):
             return {}
         self.eval()
-        error = float(np.abs(self._misses(Augment(self.augment.size))).mean())
+        error = float(self._errors(Augment(self.augment.size)).mean())
         if self.trains_encoder and self.trials.verdicts and self.trials.is_due((step + 1) / self.steps):
             guesses = self.objective.head.scale.values
-            constant = min(np.abs(self.labels.misses(guess, self.reviewed)).mean() for guess in guesses)
-            self.trials.hold((step + 1) / self.steps, self._misses, constant)
+            constant = min(self.labels.errors(guess, self.reviewed).mean() for guess in guesses)
+            self.trials.hold((step + 1) / self.steps, self._errors, constant)
             self.set_extra_state(self.trainer.strategy.broadcast(self.get_extra_state()))
         self.train()
         return {"val_mae" if self.labels.ordered else "val_error": error}
 
     @torch.no_grad()
-    def _misses(self, augment: Callable[[Tensor], Tensor]) -> np.ndarray:
+    def _errors(self, augment: Augment) -> np.ndarray:
         parts = np.array_split(self.reviewed, -(-len(self.reviewed) // self.feed.batch_size))
         with hardware.mixed_precision():
             features = torch.cat([self.encoder(augment(self.feed.store[rows])) for rows in parts])
-        return self.labels.misses(self.objective.head(features).cpu().numpy(), self.reviewed)
+        return self.labels.errors(self.objective.head(features).cpu().numpy(), self.reviewed)
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"verdicts": dict(self.trials.verdicts), "held": self.trials.held}

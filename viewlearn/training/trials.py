@@ -3,8 +3,7 @@
 Flips ruin a steering angle, color jitter ruins ripeness, and crops ruin a count or a position. A change is let
 in if a model that has never seen it keeps most of its skill on changed images, and put out for good if a model that
 trains with it still does clearly worse on them. Crops skip the first trial: on aligned images, such as radiographs,
-they would fail it only for being unfamiliar. They are also put out if the answers move with the crop, which shows
-even in a model too weak for its error to grow much.
+they would fail it only for being unfamiliar.
 """
 
 import math
@@ -13,18 +12,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from torch import Tensor
 
-from viewlearn.views.augment import Augment, Corner
+from viewlearn.views.augment import Augment
 
 CHANGES: dict[str, Any] = {"flip": True, "crop_area": 0.7, "jitter": 0.25}
 TRIAL_TIMES = (0.08, 0.2, 0.35, 0.5, 0.65, 0.8)  # Shares of the training
 MIN_SKILL = 0.1  # The share of a constant guess's error that the model must remove before it can judge
 SKILL_LOST_UNSEEN = 0.5
 ERROR_ADDED_TRAINED = 0.2
-DRIFT = 0.75  # How far the mean answers on opposite corners may lie apart, relative to the lead over a constant guess
-
-Misses = Callable[[Callable[[Tensor], Tensor]], np.ndarray]
 
 
 @dataclass
@@ -54,10 +49,10 @@ class Trials:
     def is_due(self, progress: float) -> bool:
         return progress < 1 and sum(progress >= time for time in TRIAL_TIMES) > self.held
 
-    def hold(self, progress: float, misses: Misses, constant_error: float) -> None:
-        """`misses` gives the model's signed error on each validation image, under a change."""
+    def hold(self, progress: float, errors: Callable[[Augment], np.ndarray], constant_error: float) -> None:
+        """`errors` gives the model's error on each validation image, under an augmentation."""
         unchanged = Augment(self.given.size)
-        plain = np.abs(misses(unchanged))
+        plain = errors(unchanged)
         skill = constant_error - plain.mean()
         if skill < max(MIN_SKILL * constant_error, 2 * _standard_error(plain)):
             if not self.held and progress >= TRIAL_TIMES[2]:  # Crops may be why it has learned nothing.
@@ -67,17 +62,13 @@ class Trials:
         for name, verdict in self.verdicts.items():
             if verdict == "out":
                 continue
-            harm = np.abs(misses(replace(unchanged, **{name: CHANGES[name]}))) - plain
+            harm = errors(replace(unchanged, **{name: CHANGES[name]})) - plain
             if name == "flip":
                 harm = 2 * harm  # Only half of the images were mirrored.
             if verdict == "off" and harm.mean() < SKILL_LOST_UNSEEN * skill:
                 self.verdicts[name] = "on"
             elif verdict == "on" and harm.mean() - _standard_error(harm) > ERROR_ADDED_TRAINED * plain.mean():
                 self.verdicts[name] = "out"
-        if self.verdicts.get("crop_area") == "on":
-            drift = np.subtract(*(misses(Corner(self.given.size, CHANGES["crop_area"], place)) for place in (0, 1)))
-            if abs(drift.mean()) - 2 * _standard_error(drift) > DRIFT * skill:
-                self.verdicts["crop_area"] = "out"
 
 
 def _standard_error(values: np.ndarray) -> float:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from viewlearn.views import jitter
-from viewlearn.views.resample import gaussian, planes, resample, whole, window
+from viewlearn.views.resample import gaussian, planes, resample, window
 
 
 @dataclass(frozen=True)
@@ -59,20 +59,6 @@ class Augment:
         for change in (jitter.brightness, jitter.contrast, jitter.saturation):
             images = change(images, 1 + chosen * _uniform(images, -min(reach, 1), reach))
         return jitter.hue(images, chosen * _uniform(images, -reach / 4, reach / 4))
-
-
-@dataclass(frozen=True)
-class Corner:
-    """The same crop of every image, from its top left corner (`place` 0) or its bottom right one (1)."""
-
-    size: int
-    area: float
-    place: int
-
-    def __call__(self, pixels: Tensor) -> Tensor:
-        cut = round(pixels.shape[1] * (1 - math.sqrt(self.area)))
-        kept = slice(cut * self.place, pixels.shape[1] - cut * (1 - self.place))
-        return whole(pixels[:, kept, kept], self.size)
 
 
 def _uniform(images: Tensor, low: float = 0, high: float = 1) -> Tensor:
