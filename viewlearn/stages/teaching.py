@@ -54,7 +54,7 @@ def _labels(teachers: dict[str, Model], dataset: Dataset, rows: np.ndarray, stud
         distributions.append(teacher.answer(teacher.features(dataset.pixels, rows, exact=False)).distributions)
         student.seen = np.union1d(student.seen, np.union1d(teacher.seen, dataset.hashes[rows]))
         teacher.cpu()  # The student needs the GPU's memory.
-    counts = student.scale.counts
+    counts = student.scale.counts.astype(float)
     if student.head_card.target.ordered:
         counts = smoothing_window(student.scale) @ counts
     odds = torch.from_numpy(np.mean(np.array(distributions), 0) / (counts + 0.1) ** LEAN).float()
