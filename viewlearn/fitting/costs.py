@@ -9,6 +9,7 @@ from viewlearn.fitting.pace import Pace
 from viewlearn.models.encoders import Encoder
 from viewlearn.stages.assessment import BANK_IMAGES
 from viewlearn.stages.teaching import LABELED_SHARE
+from viewlearn.training.critic import CANDIDATES, ESTIMATE_BATCHES
 from viewlearn.training.supervised import REVIEWED_IMAGES
 
 OVERHEAD = 1.02  # Checkpoints, relative to the timed step
@@ -113,7 +114,7 @@ class EncoderCosts:
     def pretraining(self, batch_size: int) -> Cost:
         """A split's towers each see one crop, where SimCLR's one tower sees both."""
         crops = 2 / self.towers
-        estimate = 6 * min(self.counts.validation, 256) * crops * self.pace.rough
+        estimate = ESTIMATE_BATCHES * min(self.counts.validation, CANDIDATES) * crops * self.pace.rough
         return Cost(self.counts.stage_seconds + estimate, min(batch_size, self.counts.images) * crops * self._image)
 
     @property

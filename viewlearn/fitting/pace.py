@@ -13,6 +13,7 @@ from viewlearn.data import Reading
 from viewlearn.models.card import ModelCard
 from viewlearn.models.encoders import Encoder
 from viewlearn.models.model import Model
+from viewlearn.training.trials import CHANGES
 from viewlearn.views.augment import Augment
 
 PREDICTED_IMAGES = 32
@@ -31,7 +32,7 @@ class Pace:
         hardware.reuse_memory()
         pixels = np.random.default_rng(0).integers(256, size=(batch_size, reading.size, reading.size, 3), dtype="u1")
         batch = torch.from_numpy(pixels).to(hardware.device())
-        augment = Augment(encoder.card.image_size, crop_area=0.7, flip=True, jitter=0.25)
+        augment = Augment(encoder.card.image_size, **CHANGES)
         optimizer = torch.optim.AdamW(encoder.to(hardware.device()).train().parameters(), 1e-5, fused=True)
 
         def step() -> None:
