@@ -14,7 +14,7 @@ import viewlearn
 from benchmarks.harness import isolated, show, time_training
 from benchmarks.rivals import SIZE, with_lightly
 from viewlearn.data import load_dataset
-from viewlearn.models.card import EncoderCard, ModelCard
+from viewlearn.models.config import EncoderConfig, ModelConfig
 from viewlearn.models.model import Model
 from viewlearn.models.saving import save
 
@@ -29,8 +29,8 @@ def ours(data: str, out: Path) -> None:
 def lightlys(data: str, out: Path, steps: int) -> None:
     dataset = load_dataset(data, size=SIZE)
     trained = with_lightly(dataset.pixels[dataset.rows("train")], BATCH_SIZE, steps)
-    card = EncoderCard(architecture="resnet18", width=None, image_size=SIZE)
-    model = Model(ModelCard(reading=dataset.reading, encoder=card))
+    config = EncoderConfig(architecture="resnet18", width=None, image_size=SIZE)
+    model = Model(ModelConfig(preprocessing=dataset.preprocessing, encoder=config))
     model.encoder.tower.load_state_dict(trained.backbone.state_dict())
     save(model, out)
 

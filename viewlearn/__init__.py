@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 from viewlearn.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
-    from viewlearn.fitting.demo import demo, demo_data
-    from viewlearn.fitting.fit import fit
+    from viewlearn.commands.demo import demo, demo_data
+    from viewlearn.commands.fit import fit
     from viewlearn.models.saving import load
-    from viewlearn.resuming import resume
-    from viewlearn.stages.check import check
-    from viewlearn.stages.embed import embed
-    from viewlearn.stages.evaluate import evaluate
-    from viewlearn.stages.export import export
-    from viewlearn.stages.finetune import finetune
-    from viewlearn.stages.predict import predict
-    from viewlearn.stages.pretrain import pretrain
-    from viewlearn.stages.probe import probe
-    from viewlearn.stages.views import learn_views
+    from viewlearn.commands.resume import resume
+    from viewlearn.commands.check import check
+    from viewlearn.commands.embed import embed
+    from viewlearn.commands.evaluate import evaluate
+    from viewlearn.commands.export import export
+    from viewlearn.commands.finetune import finetune
+    from viewlearn.commands.predict import predict
+    from viewlearn.commands.pretrain import pretrain
+    from viewlearn.commands.probe import probe
+    from viewlearn.commands.views import learn_views
     from viewlearn.studies.study import study
 
 __all__ = [

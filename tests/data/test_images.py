@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from viewlearn.data import Reading, check_dataset, load_dataset, read_images
+from viewlearn.data import Preprocessing, check_dataset, load_dataset, read_images
 from viewlearn.errors import InputError
 
 NOISE = np.random.default_rng(1).integers(0, 256, (8, 8, 3), np.uint8)
@@ -74,9 +74,9 @@ def test_deep_images_share_the_white_of_the_data_set(tmp_path, save, suffix, dty
     dim = save(f"dim.{suffix}", np.full((8, 8), 0.2 * white).astype(dtype))
     save(f"bright.{suffix}", np.full((8, 8), 0.8 * white).astype(dtype))
     data = load_dataset(tmp_path, size=8)
-    assert data.reading == Reading(8, white)
+    assert data.preprocessing == Preprocessing(8, white)
     assert data.pixels[:, 0, 0, 0].tolist() == [204, 51]
-    assert (next(read_images(dim, data.reading)).pixels == 51).all()
+    assert (next(read_images(dim, data.preprocessing)).pixels == 51).all()
 
 
 def test_a_given_white_is_kept(tmp_path, save):
@@ -124,7 +124,7 @@ def test_negative_values_are_reported(tmp_path, save):
     [(TWELVE_BITS, None), (NOISE.astype(float), None), (TWELVE_BITS * 16, 4095), (NOISE / 255, 4095)],
 )
 def test_an_image_on_another_scale_than_the_model_is_not_read_as_black_or_white(image, white):
-    assert 0 in next(read_images(image, Reading(8, white))).errors
+    assert 0 in next(read_images(image, Preprocessing(8, white))).errors
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "webp", "jpg"])

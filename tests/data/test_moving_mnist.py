@@ -62,18 +62,18 @@ def test_views_share_the_chosen_factors_and_no_others(plain, shared):
 
 
 def test_positions_are_long_tailed_in_training_only(settings):
-    dataset = still_frames(settings.but(target="position", tail=100, scenes=1000))
+    dataset = still_frames(settings.replace(target="position", tail=100, scenes=1000))
     assert dataset.targets[dataset.rows("train")].mean() < 9 < 15 < dataset.targets[dataset.rows("test")].mean()
 
 
 def test_every_target_labels_the_same_frames(settings):
-    digit, background = (still_frames(settings.but(target=name)) for name in ("digit", "background"))
+    digit, background = (still_frames(settings.replace(target=name)) for name in ("digit", "background"))
     assert np.array_equal(digit.hashes, background.hashes)
     assert len(digit.target.levels) == 10 and background.target.levels == ("large", "medium", "small")
 
 
 def test_missing_digits_and_unknown_targets_are_named(settings, tmp_path):
     with pytest.raises(InputError, match="--digits"):
-        still_frames(settings.but(digits=tmp_path))
+        still_frames(settings.replace(digits=tmp_path))
     with pytest.raises(InputError, match="digit, background, position"):
-        still_frames(settings.but(target="speed"))
+        still_frames(settings.replace(target="speed"))

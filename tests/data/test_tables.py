@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from viewlearn.data import Reading, Target, load_dataset, read_images, write_table
+from viewlearn.data import Preprocessing, Target, load_dataset, read_images, write_table
 from viewlearn.errors import InputError
 
 CLEAN = "path,age,split\na.png,1.5,train\nb.png,-2,train\nc.png,30,val\nd.png,4,test\n"
@@ -106,7 +106,7 @@ def test_paths_are_found_however_they_are_spelled(tmp_path, save, table):
         "7": "7.png",
         "v1.2": "v1.2.PNG",
     }
-    expected = next(read_images([save(file) for file in files.values()], Reading(8)))
+    expected = next(read_images([save(file) for file in files.values()], Preprocessing(8)))
     data = load_dataset(table("\n".join(["path", *files])), size=8)
     assert data.names == list(files)
     assert np.array_equal(data.pixels, expected.pixels)
@@ -130,7 +130,7 @@ def test_written_text_cannot_run_as_a_formula_and_reads_back(tmp_path, save):
     out = tmp_path / "out.csv"
     write_table(pd.DataFrame({"path": names, "prediction": -1.5, "lower": "-2", "=up": np.nan}), out)
     assert out.read_text().splitlines()[:2] == ["path,prediction,lower,'=up", "'=1+1.png,-1.5,-2,"]
-    batch = next(read_images(out, Reading(8)))
+    batch = next(read_images(out, Preprocessing(8)))
     assert (batch.names, batch.errors) == (names, {})
 
 

@@ -9,13 +9,13 @@ from PIL import Image
 import viewlearn
 from viewlearn.data import load_dataset
 from viewlearn.fitting.costs import Counts
-from viewlearn.fitting.demo import demo_data
+from viewlearn.commands.demo import demo_data
 from viewlearn.fitting.pace import Pace
 from viewlearn.fitting.plan import make_plan
 from viewlearn.fitting.routes import choose
 from viewlearn.runs import Result
 from viewlearn.settings import FinetuneSettings, FitSettings
-from viewlearn.stages import pretrain as pretraining
+from viewlearn.commands import pretrain as pretraining
 
 PLAN = {"width": 4, "image_size": 16, "scratch": 30, "views": 3, "pretrain": 5, "tune": 60, "teach": 10}
 PLAN |= dict.fromkeys(("public_size", "public", "public_tune", "public_teach"), 0)

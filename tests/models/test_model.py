@@ -6,15 +6,15 @@ from PIL import Image
 
 import viewlearn
 from viewlearn import InputError
-from viewlearn.models.card import ColorCard, EncoderCard
+from viewlearn.models.config import ColorConfig, EncoderConfig
 from viewlearn.models.encoders import build_encoder
 from viewlearn.models.neighbors import nearest
 
 
 @pytest.mark.parametrize("architecture", ["small", "resnet10t", "mobilenetv3_small_050", "test_vit"])
-@pytest.mark.parametrize("color", [None, ColorCard(space="ydbdr", flow="vp")])
+@pytest.mark.parametrize("color", [None, ColorConfig(space="ydbdr", flow="vp")])
 def test_every_encoder_gives_features_of_its_stated_widths(architecture, color):
-    encoder = build_encoder(EncoderCard(architecture=architecture, width=4, image_size=32, color=color)).eval()
+    encoder = build_encoder(EncoderConfig(architecture=architecture, width=4, image_size=32, color=color)).eval()
     images = torch.rand(2, 3, 32, 32)
     assert encoder(images).shape == (2, encoder.width)
     assert tuple(view.shape[1] for view in encoder.pair(images, images)) == encoder.view_widths

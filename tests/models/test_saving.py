@@ -18,9 +18,9 @@ def copy(tuned, tmp_path):
 
 
 def edit(folder, change):
-    card = json.loads((folder / "model.json").read_text())
-    change(card)
-    (folder / "model.json").write_text(json.dumps(card))
+    config = json.loads((folder / "model.json").read_text())
+    change(config)
+    (folder / "model.json").write_text(json.dumps(config))
 
 
 def test_a_model_of_format_1_still_predicts_what_it_did():
@@ -37,13 +37,13 @@ def test_the_model_folder_is_enough(copy, tuned, discs):
 @pytest.mark.parametrize(
     "change, message",
     [
-        (lambda card: card.update(format=2), "format 2.*upgrade"),
-        (lambda card: card.pop("reading"), "damaged"),
-        (lambda card: card["encoder"].update(width=8), "damaged"),
-        (lambda card: card["encoder"].update(color=None), "damaged"),
-        (lambda card: card["encoder"].update(architecture="hf-hub:stranger/model"), "neither `small` nor"),
-        (lambda card: card["head"].update(name="os.system"), "damaged"),
-        (lambda card: card["intervals"].pop("thresholds"), "damaged"),
+        (lambda config: config.update(format=2), "format 2.*upgrade"),
+        (lambda config: config.pop("reading"), "damaged"),
+        (lambda config: config["encoder"].update(width=8), "damaged"),
+        (lambda config: config["encoder"].update(color=None), "damaged"),
+        (lambda config: config["encoder"].update(architecture="hf-hub:stranger/model"), "neither `small` nor"),
+        (lambda config: config["head"].update(name="os.system"), "damaged"),
+        (lambda config: config["intervals"].pop("thresholds"), "damaged"),
     ],
 )
 def test_a_newer_or_altered_card_is_refused(copy, change, message):

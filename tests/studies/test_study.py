@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import viewlearn
-from viewlearn.stages import chain
+from viewlearn.commands import chain
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ from torch import nn
 
 import ordinal
 from viewlearn import hardware
-from viewlearn.models.card import ColorCard, EncoderCard
+from viewlearn.models.config import ColorConfig, EncoderConfig
 from viewlearn.models.encoders import build_encoder
 from viewlearn.settings import FinetuneSettings, PretrainSettings, ViewsSettings
 from viewlearn.training.adversarial import Adversarial
 from viewlearn.training.contrastive import Contrastive
 from viewlearn.training.critic import Critic
-from viewlearn.training.feed import Feed, Store
+from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.supervised import Labels, Supervised
 from viewlearn.training.trainer import train
 from viewlearn.training.trials import Trials
@@ -37,22 +37,24 @@ def gradients_of(loop):
 def main(out):
     hardware.training_dtype = lambda: torch.float32
     random = np.random.default_rng(0)
-    feed = Feed(Store(random.integers(256, size=(16, 16, 16, 3), dtype="u1")), np.arange(16), 16, 0)
+    sampler = BatchSampler(Store(random.integers(256, size=(16, 16, 16, 3), dtype="u1")), np.arange(16), 16, 0)
     targets, options = random.random(16), {"data": "", "steps": 1, "learning_rate": 1e-3}
 
     def encoder(flow=None):
         torch.manual_seed(0)
-        color = ColorCard(space="ydbdr", flow=flow)
-        return build_encoder(EncoderCard(architecture="small", width=4, image_size=16, color=color))
+        color = ColorConfig(space="ydbdr", flow=flow)
+        return build_encoder(EncoderConfig(architecture="small", width=4, image_size=16, color=color))
 
-    contrastive = Contrastive(PretrainSettings(**options, temperature=0.1), feed, Critic(encoder()), fixed_views)
+    contrastive = Contrastive(PretrainSettings(**options, temperature=0.1), sampler, Critic(encoder()), fixed_views)
     towers = encoder()
     objective = ordinal.Objective(ordinal.BalancedMSE(towers.width, targets), ordinal.RankNContrast())
     labels = Labels(targets, np.arange(0), ordered=True, period=None)
-    supervised = Supervised(FinetuneSettings(**options), [feed], towers, objective, labels, Trials(Augment(16)))
+    supervised = Supervised(FinetuneSettings(**options), [sampler], towers, objective, labels, Trials(Augment(16)))
     split = encoder("vp")
     heads = tuple(ordinal.Objective(ordinal.SORD(width, targets)) for width in split.view_widths)
-    adversarial = Adversarial(ViewsSettings(**options, flow_rate=1e-3), feed, split, fixed_views, feed, targets, heads)
+    adversarial = Adversarial(
+        ViewsSettings(**options, flow_rate=1e-3), sampler, split, fixed_views, sampler, targets, heads
+    )
     split.color.learning = False  # Freezes its statistics, as batch norm's are.
     split.color.eval().train = lambda mode=True: None
     found = [gradients_of(loop) for loop in (contrastive, supervised, adversarial)]

@@ -5,13 +5,13 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from viewlearn.models.card import ColorCard, EncoderCard
+from viewlearn.models.config import ColorConfig, EncoderConfig
 from viewlearn.models.encoders import build_encoder
 from viewlearn.settings import PretrainSettings, ViewsSettings
 from viewlearn.training.adversarial import Adversarial
 from viewlearn.training.contrastive import MoCo
 from viewlearn.training.critic import Critic, info_nce
-from viewlearn.training.feed import Feed, Store
+from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.views.augment import Augment
 from viewlearn.views.pairs import TwoCrops
 
@@ -19,15 +19,15 @@ CROPS = TwoCrops(Augment(16, crop_area=0.2))
 
 
 @pytest.fixture
-def feed(discs):
-    return Feed(Store(np.stack(discs[0])), np.arange(200), 32, 0)
+def sampler(discs):
+    return BatchSampler(Store(np.stack(discs[0])), np.arange(200), 32, 0)
 
 
 @pytest.fixture
 def encoder():
     torch.manual_seed(0)
-    color = ColorCard(space="rgb", flow="vp")
-    return build_encoder(EncoderCard(architecture="small", width=4, image_size=16, color=color))
+    color = ColorConfig(space="rgb", flow="vp")
+    return build_encoder(EncoderConfig(architecture="small", width=4, image_size=16, color=color))
 
 
 def test_info_nce_against_the_obvious_version_and_its_bounds():
@@ -40,8 +40,8 @@ def test_info_nce_against_the_obvious_version_and_its_bounds():
 
 
 @pytest.mark.parametrize("player, direction", [("color", 1), ("towers", -1)])
-def test_the_flow_raises_the_loss_that_the_towers_lower(feed, encoder, player, direction):
-    loop = Adversarial(ViewsSettings(data="", objective="unsupervised"), feed, encoder, CROPS)
+def test_the_flow_raises_the_loss_that_the_towers_lower(sampler, encoder, player, direction):
+    loop = Adversarial(ViewsSettings(data="", objective="unsupervised"), sampler, encoder, CROPS)
 
     def loss():
         loop.reseed(0)
@@ -55,14 +55,14 @@ def test_the_flow_raises_the_loss_that_the_towers_lower(feed, encoder, player, d
     assert direction * (loss() - before) > 0
 
 
-def test_the_supervised_flow_ignores_the_critics(feed, encoder):
-    Adversarial(ViewsSettings(data="", objective="supervised"), feed, encoder, CROPS).figures(0)["loss"].backward()
+def test_the_supervised_flow_ignores_the_critics(sampler, encoder):
+    Adversarial(ViewsSettings(data="", objective="supervised"), sampler, encoder, CROPS).figures(0)["loss"].backward()
     assert not any(parameter.grad.any() for parameter in encoder.color.parameters())
     assert all(parameter.grad.any() for parameter in encoder.towers.parameters())
 
 
-def test_moco_queues_keys_from_a_copy_that_trails_the_critic(feed, encoder):
-    loop = MoCo(PretrainSettings(data="", temperature=0.2, momentum=0.75), feed, Critic(encoder), CROPS)
+def test_moco_queues_keys_from_a_copy_that_trails_the_critic(sampler, encoder):
+    loop = MoCo(PretrainSettings(data="", temperature=0.2, momentum=0.75), sampler, Critic(encoder), CROPS)
     weight, key_weight = (next(critic.encoder.towers.parameters()) for critic in (loop.critic, loop.keys))
     weight.data += 1
     queue = loop.state_dict()["losses.0.memory_bank.bank"].clone()

@@ -1,6 +1,6 @@
 """Files to arrays: tables, folders, images, splits and the decoded store."""
 
-from viewlearn.data.dataset import Dataset, Reading, Target
+from viewlearn.data.dataset import Dataset, Preprocessing, Size, Target
 from viewlearn.data.loading import Findings, check_dataset, load_dataset
 from viewlearn.data.store import cache_folder
 from viewlearn.data.stream import ImageBatch, Images, read_images
@@ -11,7 +11,8 @@ __all__ = [
     "Findings",
     "ImageBatch",
     "Images",
-    "Reading",
+    "Preprocessing",
+    "Size",
     "Target",
     "cache_folder",
     "check_dataset",

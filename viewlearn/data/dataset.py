@@ -1,59 +1,68 @@
 """A data set as the rest of the package sees it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+
+Size = tuple[int, int]  # Height and width, in pixels
 
 
 @dataclass(frozen=True)
 class Target:
-    """What the labels mean.
+    """What one column of labels means.
 
-    Without `levels`, targets are the user's numbers; with them, targets are indices into `levels`.
-    Words that came without an order are classes: sorted, and not `ordered`.
+    Without `levels`, labels are the user's numbers; with them, labels are indices into `levels`.
+    Words that came without an order are classes: sorted, and not `ordered`. A `period` is one full turn of a
+    target that wraps around.
     """
 
     name: str
     levels: tuple[str, ...] = ()
     ordered: bool = True
+    period: float | None = None
 
 
 @dataclass(frozen=True)
-class Reading:
+class Preprocessing:
     """How files become pixels. It is saved with a model, so that prediction reads as training did.
 
-    The whole image is resized to a square of side `size`. `white` is the value that means white in
-    files deeper than 8 bits.
+    The whole image is resized to `size`. `white` is the value that means white in files deeper than 8 bits.
     """
 
-    size: int
+    size: Size
     white: float | None = None
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Decoded images with their targets and splits, one row each."""
+    """Decoded images with their labels, groups and splits, one row each."""
 
-    pixels: np.ndarray  # (N, size, size, 3) uint8, memory-mapped and copy-on-write
+    pixels: np.ndarray  # (N, height, width, 3) uint8, memory-mapped
     names: list[str]  # As the table gave them, or relative to the folder
     hashes: np.ndarray  # (N,) uint64 of the upright pixels, before resizing
-    targets: np.ndarray  # (N,) float64, NaN when unlabeled
+    labels: np.ndarray  # (N, targets) float64, NaN where there is none
+    targets: tuple[Target, ...]  # Empty when no image is labeled
+    groups: np.ndarray  # (N,) uint64: equal for the images of one patient, and for copies of one picture
     splits: np.ndarray  # (N,) "train", "val", "test" or "excluded"
-    target: Target | None
-    reading: Reading
+    preprocessing: Preprocessing
     gray: bool
     notes: tuple[str, ...]  # What was read and how, what was left out and why
+    files: list[str] = field(default_factory=list)  # Absolute paths, where the images are files
+    columns: dict[str, list[str]] = field(default_factory=dict)  # The table's columns as text, by their headers
 
-    def rows(self, split: str, *, labeled: bool = False) -> np.ndarray:
-        """The indices of a split's images, or of those among them that have a target."""
-        chosen = self.splits == split
-        if labeled:
-            chosen &= ~np.isnan(self.targets)
-        return np.flatnonzero(chosen).astype(np.int64)
+    @property
+    def labeled(self) -> np.ndarray:
+        """(N,) whether a row has a label for any target."""
+        return ~np.isnan(self.labels).all(1)
+
+    def rows(self, *splits: str, labeled: bool | None = None) -> np.ndarray:
+        """The indices of the images in these splits: all, or only the labeled or the unlabeled ones."""
+        chosen = np.isin(self.splits, splits)
+        return np.flatnonzero(chosen if labeled is None else chosen & (self.labeled == labeled))
 
     @property
     def fingerprint(self) -> str:
-        """Changes when an image, a target, a split or the order of the rows does."""
-        parts = self.hashes.tobytes(), self.targets.tobytes(), " ".join(self.splits.tolist()).encode()
+        """Changes when an image, a label, a split or the order of the rows does."""
+        parts = self.hashes.tobytes(), self.labels.tobytes(), " ".join(self.splits.tolist()).encode()
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from viewlearn.data import summary
 from viewlearn.data.copies import find_copies
-from viewlearn.data.dataset import Dataset, Reading
+from viewlearn.data.dataset import Dataset, Preprocessing, Size
 from viewlearn.data.decoding import side_of
 from viewlearn.data.listing import Entry, Listing, list_data, list_unlabeled
 from viewlearn.data.pixels import MAX_SIZE
@@ -20,7 +20,8 @@ from viewlearn.data.store import open_store
 from viewlearn.data.targets import read_targets
 from viewlearn.errors import InputError, NoSuchColumn
 
-Size = int | Callable[[int], int]
+# The stored size, or a function that chooses it from the files' typical size and their number
+SizeRule = Size | Callable[[Size, int], Size]
 
 _MOST_PROBLEMS = 100
 _SAMPLED_HEADERS = 64
@@ -50,13 +51,14 @@ def load_dataset(data: str | Path, **options: Any) -> Dataset:
 def check_dataset(
     data: str | Path,
     *,
-    size: Size,
-    white: float | None = None,
-    target: str | None = None,
+    size: SizeRule | Preprocessing,
+    target: Sequence[str] = (),
     group: str | None = None,
     levels: Sequence[str] = (),
+    period: float | None = None,
     unlabeled: str | Path | None = None,
     split_seed: int = 0,
+    draw_splits: bool = True,
 ) -> Findings:
     """Reads a table, a folder or `stl10`, and returns its problems in place of raising them.
 
@@ -67,22 +69,31 @@ def check_dataset(
     try:
         path = Path(data).expanduser()
         named = str(data) == "stl10" and not path.exists()
-        listing = list_stl10() if named else list_data(path, target, group, levels)
+        listing = list_stl10() if named else list_data(path, target[0] if target else None, group, levels)
         extra = list_unlabeled(Path(unlabeled).expanduser(), group) if unlabeled else Listing()
         if not listing.entries:
             return Findings(tuple(listing.notes), tuple(listing.problems + extra.problems))
-        return _examine(listing, extra, Reading(_stored_size(size, listing.entries), white), levels, split_seed)
+        if not isinstance(size, Preprocessing):
+            size = Preprocessing(_stored_size(size, listing.entries))
+        return _examine(listing, extra, size, levels, period, split_seed if draw_splits else None)
     except NoSuchColumn:
         raise  # A fault of the settings, not a finding about the data
     except InputError as error:
         return Findings(problems=(str(error),))
 
 
-def _examine(listing: Listing, extra: Listing, reading: Reading, levels: Sequence[str], seed: int) -> Findings:
+def _examine(
+    listing: Listing,
+    extra: Listing,
+    preprocessing: Preprocessing,
+    levels: Sequence[str],
+    period: float | None,
+    seed: int | None,
+) -> Findings:
     entries = listing.entries + extra.entries
     target, targets, bad_labels = read_targets(listing, levels)
     targets = np.concatenate([targets, np.full(len(extra.entries), np.nan)])
-    decoded, survey = open_store([entry.source for entry in entries], reading)
+    decoded, survey = open_store([entry.source for entry in entries], preprocessing)
     # An unreadable file stands in as an image like no other, so that the remaining checks can go on.
     hashes = np.array([row if row in survey.errors else image for row, image in enumerate(survey.hashes)], np.uint64)
     # Splits are drawn on the labels as read without levels: pretraining needs none, and must hold out the same images.
@@ -100,26 +111,29 @@ def _examine(listing: Listing, extra: Listing, reading: Reading, levels: Sequenc
         *summary.find_conflicts(entries, hashes, targets),
         *summary.find_starvation(entries, splits, leaks),
     )
-    reading = Reading(reading.size, survey.white)
+    preprocessing = Preprocessing(preprocessing.size, survey.white)
     gray = survey.colorful <= 0.01 * len(entries)  # A few scans with colored marks do not make color data.
     notes = (
         *listing.notes,
         *extra.notes,
-        *summary.describe_images(reading, survey, gray),
+        *summary.describe_images(preprocessing, survey, gray),
         *summary.describe_target(target, targets),
-        *summary.describe_drawing(listing.entries, seed),
+        *(summary.describe_drawing(listing.entries, seed) if seed is not None else ()),
         *summary.describe_splits(target, targets, splits),
         *summary.describe_exclusions(leaks, hashes, splits),
     )
     if problems or decoded is None:
         return Findings(notes, problems, leaks)
     names = [entry.name for entry in entries]
-    dataset = Dataset(decoded.pixels, names, hashes, targets, splits, target, reading, gray, notes)
+    kinds = (replace(target, period=period),) if target else ()
+    labels = targets[:, None][:, : len(kinds)]
+    files = [str(entry.source) for entry in entries]
+    dataset = Dataset(decoded.pixels, names, hashes, labels, kinds, kin, splits, preprocessing, gray, notes, files)
     return Findings(notes, (), leaks, dataset)
 
 
 def _split(
-    own: list[Entry], extra: list[Entry], hashes: np.ndarray, targets: np.ndarray, seed: int
+    own: list[Entry], extra: list[Entry], hashes: np.ndarray, targets: np.ndarray, seed: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every image's split and kin. The data is split first and alone, so the extra images cannot move it."""
     count, groups = len(own), [entry.group for entry in own + extra]
@@ -148,12 +162,13 @@ def _copies(thumbnails: np.ndarray, entries: list[Entry], targets: np.ndarray, s
     }
 
 
-def _stored_size(size: Size, entries: list[Entry]) -> int:
+def _stored_size(size: SizeRule, entries: list[Entry]) -> Size:
     if callable(size):
         by_name = sorted(entries, key=lambda entry: entry.name)
         sample = by_name[:: -(-len(entries) // _SAMPLED_HEADERS)]
         sides = [side for entry in sample if (side := side_of(entry.source))]
-        size = min(size(round(statistics.median(sides or [64]))), MAX_SIZE)
-    if not 1 <= size <= MAX_SIZE:
+        side = round(statistics.median(sides or [64]))
+        size = size((side, side), len(entries))
+    if not 1 <= min(size) <= max(size) <= MAX_SIZE:
         raise InputError(f"Images are stored at 1 to {MAX_SIZE} pixels a side, not {size}. Change --image-size.")
-    return int(size)
+    return size

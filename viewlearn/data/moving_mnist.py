@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from viewlearn.data.dataset import Dataset, Reading, Target
+from viewlearn.data.dataset import Dataset, Preprocessing, Target
 from viewlearn.data.loading import load_dataset
 from viewlearn.data.store import cache_folder
 from viewlearn.errors import InputError
@@ -88,8 +88,8 @@ def open_worlds(settings: DataSettings) -> tuple[dict[str, World], Target]:
         training, test = (MNIST(str(root), part, download=not settings.digits) for part in (True, False))
     except (RuntimeError, OSError) as error:
         raise InputError(f"no MNIST in {root}: --digits names the folder that holds MNIST/raw") from error
-    photos = load_dataset(settings.backgrounds, size=PHOTO, split_seed=settings.split_seed)
-    if photos.target is None or not all(len(photos.rows(s, labeled=True)) for s in ("train", "val", "test")):
+    photos = load_dataset(settings.backgrounds, size=(PHOTO, PHOTO), split_seed=settings.split_seed)
+    if not photos.targets or not all(len(photos.rows(s, labeled=True)) for s in ("train", "val", "test")):
         raise InputError(f"--backgrounds {settings.backgrounds} needs labeled images in every split")
     cut = round(len(training) * (1 - VALIDATION_DIGITS))
     parts = {
@@ -102,13 +102,13 @@ def open_worlds(settings: DataSettings) -> tuple[dict[str, World], Target]:
         rows = photos.rows(split, labeled=True)
         # At full brightness the digit is so hard to pick out that short runs never start to learn it.
         pixels = torch.from_numpy(photos.pixels[rows] // 2)
-        worlds[split] = World(source.data[part], pixels, source.targets[part].numpy(), photos.targets[rows])
-    return worlds, photos.target
+        worlds[split] = World(source.data[part], pixels, source.targets[part].numpy(), photos.labels[rows, 0])
+    return worlds, photos.targets[0]
 
 
 def still_frames(settings: DataSettings) -> Dataset:
     """Single frames, labeled by one factor. The position is the digit's left edge, in pixels."""
-    name = settings.target or "digit"
+    name = " and ".join(settings.target) or "digit"
     if name not in TARGETS:
         raise InputError(f"--target is {name!r}: moving-mnist has {', '.join(TARGETS)}")
     worlds, photo_target = open_worlds(settings)
@@ -130,14 +130,16 @@ def still_frames(settings: DataSettings) -> Dataset:
             targets.append(np.asarray(labels[TARGETS.index(name)], float))
     kinds = Target(name, tuple("0123456789"), ordered=False), replace(photo_target, name=name), Target(name)
     frames = np.concatenate(pixels)
+    hashes = np.frombuffer(b"".join(hashlib.sha256(frame).digest()[:8] for frame in frames), np.uint64)
     return Dataset(
         pixels=frames,
         names=[f"{split}/{number}" for split, count in counts.items() for number in range(count)],
-        hashes=np.frombuffer(b"".join(hashlib.sha256(frame).digest()[:8] for frame in frames), np.uint64),
-        targets=np.concatenate(targets),
+        hashes=hashes,
+        groups=hashes,
+        labels=np.concatenate(targets)[:, None],
         splits=np.repeat(list(counts), list(counts.values())),
-        target=kinds[TARGETS.index(name)],
-        reading=Reading(CANVAS),
+        targets=(kinds[TARGETS.index(name)],),
+        preprocessing=Preprocessing((CANVAS, CANVAS)),
         gray=False,
         notes=(
             f"Colorful Moving-MNIST, labeled by {name}: " + ", ".join(f"{n:,} {s}" for s, n in counts.items()) + ".",

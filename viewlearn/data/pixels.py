@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from viewlearn.data.dataset import Reading
+from viewlearn.data.dataset import Preprocessing
 from viewlearn.data.decoding import Packed, Unreadable, side_of
 
-MAX_SIZE = 512
+MAX_SIZE = 1024
 # Pillow and hashlib release the interpreter's lock. The cap bounds the memory that huge photos take.
 THREADS = min(8, os.cpu_count() or 1)
 # Up to this side, decoding is mostly Python, and threads would only queue for that lock.
@@ -41,14 +41,14 @@ def white_for(peak: float) -> float:
     return float(next((white for white in _USUAL_WHITES if white / 4 < peak <= white), peak if peak > 0 else 1))
 
 
-def to_square(picture: np.ndarray, reading: Reading) -> np.ndarray:
+def to_square(picture: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
     """The whole picture as (size, size, 3) uint8."""
     if is_deep(picture):
-        picture = _to_8_bits(picture, reading.white or _white_of_type(picture))
-    if picture.shape[:2] == (reading.size, reading.size):
+        picture = _to_8_bits(picture, preprocessing.white or _white_of_type(picture))
+    if picture.shape[:2] == preprocessing.size:
         return picture
     # Pillow widens the filter when it shrinks, so this is antialiased.
-    return np.asarray(Image.fromarray(picture).resize((reading.size,) * 2, Image.Resampling.BICUBIC))
+    return np.asarray(Image.fromarray(picture).resize(preprocessing.size[::-1], Image.Resampling.BICUBIC))
 
 
 def has_color(squares: np.ndarray) -> np.ndarray:

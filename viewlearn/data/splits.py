@@ -44,11 +44,11 @@ def find_kin(hashes: np.ndarray, groups: list[str]) -> np.ndarray:
     return np.array([leader(image) for image in hashes.tolist()], np.uint64)
 
 
-def assign_splits(given: list[str], targets: np.ndarray, kin: np.ndarray, seed: int) -> np.ndarray:
+def assign_splits(given: list[str], targets: np.ndarray, kin: np.ndarray, seed: int | None) -> np.ndarray:
     """The given splits without their leaks, completed by drawing what the data does not hold out itself."""
     splits = np.array([split or "train" for split in given], "U8")
     _exclude_leaks(splits, kin)
-    if "val" not in given:
+    if "val" not in given and seed is not None:
         free = np.flatnonzero((splits == "train") & ~np.isnan(targets))
         splits[free] = _draw(targets[free], kin[free], seed, with_test=not any(given))
         _exclude_leaks(splits, kin)

@@ -15,7 +15,7 @@ import platformdirs
 from filelock import FileLock
 
 from viewlearn.data import copies
-from viewlearn.data.dataset import Reading
+from viewlearn.data.dataset import Preprocessing
 from viewlearn.data.decoding import Packed, Unreadable, decode
 from viewlearn.data.pixels import has_color, hash_of, is_deep, threads_for, to_square, white_for
 from viewlearn.errors import InputError
@@ -48,18 +48,18 @@ def cache_folder() -> Path:
     return Path(os.environ.get("VIEWLEARN_CACHE") or platformdirs.user_cache_dir("viewlearn")).expanduser()
 
 
-def open_store(sources: Sequence[str | Packed], reading: Reading) -> tuple[Decoded | None, Survey]:
+def open_store(sources: Sequence[str | Packed], preprocessing: Preprocessing) -> tuple[Decoded | None, Survey]:
     """The images, decoded now unless the cache has them; None if any is unreadable."""
     files = [source.file if isinstance(source, Packed) else source for source in sources]
-    home = cache_folder() / "images" / _digest((_VERSION, reading.size, reading.white, files))
+    home = cache_folder() / "images" / _digest((_VERSION, preprocessing.size, preprocessing.white, files))
     folder = home / _digest([_stamp(file) for file in files])
     with locked(home):
         if not all((folder / name).exists() for name in (*_ARRAYS, "survey.json")):
-            survey = _build(folder, sources, reading)
+            survey = _build(folder, sources, preprocessing)
             if survey.errors:
                 return None, survey
         survey = Survey(**json.loads((folder / "survey.json").read_text()))
-        shapes = ((len(sources), side, side, 3) for side in (reading.size, copies.SIDE))
+        shapes = ((len(sources), *size, 3) for size in (preprocessing.size, (copies.SIDE,) * 2))
         arrays = (np.memmap(folder / name, "u1", "c", shape=shape) for name, shape in zip(_ARRAYS, shapes, strict=True))
         return Decoded(*arrays), survey
 
@@ -90,17 +90,17 @@ def _stamp(file: str) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _build(folder: Path, sources: Sequence[str | Packed], reading: Reading) -> Survey:
+def _build(folder: Path, sources: Sequence[str | Packed], preprocessing: Preprocessing) -> Survey:
     """Decodes into a draft that takes the folder's name only once it is whole."""
     for stale in folder.parent.iterdir():
         shutil.rmtree(stale, ignore_errors=True)
-    needed, free = len(sources) * reading.size**2 * 3, shutil.disk_usage(folder.parent).free
+    needed, free = len(sources) * int(np.prod(preprocessing.size)) * 3, shutil.disk_usage(folder.parent).free
     if needed > free:
         raise OSError(f"the decoded images need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free")
     draft = folder.with_name("draft")
     draft.mkdir()
     try:
-        survey = _Writer(draft, sources, reading).run()
+        survey = _Writer(draft, sources, preprocessing).run()
         if not survey.errors:  # A failure may be passing, so it is not remembered.
             (draft / "survey.json").write_text(json.dumps(asdict(survey)))
             draft.rename(folder)
@@ -112,8 +112,8 @@ def _build(folder: Path, sources: Sequence[str | Packed], reading: Reading) -> S
 class _Writer:
     """Decodes chunks of images on several threads, each writing its own rows of the files."""
 
-    def __init__(self, folder: Path, sources: Sequence[str | Packed], reading: Reading) -> None:
-        self.files, self.sources, self.reading = [folder / name for name in _ARRAYS], sources, reading
+    def __init__(self, folder: Path, sources: Sequence[str | Packed], preprocessing: Preprocessing) -> None:
+        self.files, self.sources, self.preprocessing = [folder / name for name in _ARRAYS], sources, preprocessing
         self.hashes = [0] * len(sources)
         self.colorful = np.zeros(len(sources), bool)
         self.ranges: dict[int, tuple[float, float]] = {}  # Of the deep images
@@ -123,12 +123,14 @@ class _Writer:
         for file in self.files:
             file.touch()
         self._write(range(len(self.sources)))
-        if self.ranges and self.reading.white is None:
+        if self.ranges and self.preprocessing.white is None:
             # Deep images had to wait until the brightest of them all was known.
-            self.reading = Reading(self.reading.size, white_for(max(high for _, high in self.ranges.values())))
+            self.preprocessing = Preprocessing(
+                self.preprocessing.size, white_for(max(high for _, high in self.ranges.values()))
+            )
             self._write(sorted(self.ranges))
         negative = sum(low < 0 for low, _ in self.ranges.values())
-        return Survey(self.hashes, self.reading.white, int(self.colorful.sum()), negative, self.errors)
+        return Survey(self.hashes, self.preprocessing.white, int(self.colorful.sum()), negative, self.errors)
 
     def _write(self, rows: Sequence[int]) -> None:
         chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
@@ -136,7 +138,7 @@ class _Writer:
             list(pool.map(self._write_chunk, chunks))
 
     def _write_chunk(self, rows: Sequence[int]) -> None:
-        squares = np.zeros((len(rows), self.reading.size, self.reading.size, 3), np.uint8)
+        squares = np.zeros((len(rows), *self.preprocessing.size, 3), np.uint8)
         thumbnails = np.zeros((len(rows), copies.SIDE, copies.SIDE, 3), np.uint8)
         for row, square, thumbnail in zip(rows, squares, thumbnails, strict=True):
             try:
@@ -156,7 +158,7 @@ class _Writer:
         self.hashes[row] = hash_of(picture)
         if is_deep(picture):
             self.ranges[row] = float(picture.min()), float(picture[..., :3].max())
-        if self.reading.white or not is_deep(picture):
-            square[:] = to_square(picture, self.reading)
+        if self.preprocessing.white or not is_deep(picture):
+            square[:] = to_square(picture, self.preprocessing)
             # Not from the square, so that every stored size finds the same copies.
-            thumbnail[:] = to_square(picture, Reading(copies.SIDE, self.reading.white))
+            thumbnail[:] = to_square(picture, Preprocessing((copies.SIDE,) * 2, self.preprocessing.white))

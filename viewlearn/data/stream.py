@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from viewlearn.data.columns import path_column
-from viewlearn.data.dataset import Reading
+from viewlearn.data.dataset import Preprocessing
 from viewlearn.data.decoding import Source, Unreadable, decode
 from viewlearn.data.files import Locator, images_under
 from viewlearn.data.pixels import THREADS, threads_for, to_square
@@ -30,12 +30,12 @@ class ImageBatch:
     errors: dict[int, str]  # Why the image at a position is unreadable; its pixels mean nothing
 
 
-def read_images(images: Images, reading: Reading, *, batch: int = 256) -> Iterator[ImageBatch]:
+def read_images(images: Images, preprocessing: Preprocessing, *, batch: int = 256) -> Iterator[ImageBatch]:
     """Batches in input order, from a folder, a table, or one or many files, PIL images or arrays.
 
     The next batch is decoded while the caller works on this one.
     """
-    return _batches(iter(_name(images)), reading, batch)
+    return _batches(iter(_name(images)), preprocessing, batch)
 
 
 def _name(images: Images) -> Iterable[_Named]:
@@ -79,22 +79,24 @@ def _locate(locator: Locator, name: str) -> str | Unreadable:
         return error
 
 
-def _batches(named: Iterator[_Named], reading: Reading, size: int) -> Iterator[ImageBatch]:
+def _batches(named: Iterator[_Named], preprocessing: Preprocessing, size: int) -> Iterator[ImageBatch]:
     with ThreadPoolExecutor(THREADS) as pool:
-        pending = _start(pool, list(islice(named, size)), reading)
+        pending = _start(pool, list(islice(named, size)), preprocessing)
         if not pending[0].names:
             raise InputError("There are no images to read.")
         while pending[0].names:
             batch, jobs = pending
             for job in jobs:
                 job.result()
-            pending = _start(pool, list(islice(named, size)), reading)
+            pending = _start(pool, list(islice(named, size)), preprocessing)
             yield batch
 
 
-def _start(pool: ThreadPoolExecutor, named: list[_Named], reading: Reading) -> tuple[ImageBatch, list[Future]]:
+def _start(
+    pool: ThreadPoolExecutor, named: list[_Named], preprocessing: Preprocessing
+) -> tuple[ImageBatch, list[Future]]:
     """An empty batch, and the jobs that are filling it."""
-    pixels = np.zeros((len(named), reading.size, reading.size, 3), np.uint8)
+    pixels = np.zeros((len(named), *preprocessing.size, 3), np.uint8)
     batch = ImageBatch([name for name, _ in named], pixels, {})
 
     def fill(positions: Iterable[int]) -> None:
@@ -102,7 +104,7 @@ def _start(pool: ThreadPoolExecutor, named: list[_Named], reading: Reading) -> t
             try:
                 if isinstance(source := named[position][1], Unreadable):
                     raise source
-                pixels[position] = to_square(decode(source), reading)
+                pixels[position] = to_square(decode(source), preprocessing)
             except Unreadable as error:
                 batch.errors[position] = str(error)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from viewlearn.data.dataset import Reading, Target
+from viewlearn.data.dataset import Preprocessing, Target
 from viewlearn.data.listing import Entry
 from viewlearn.data.store import Survey
 
@@ -57,10 +57,12 @@ def describe_drawing(entries: Sequence[Entry], seed: int) -> list[str]:
     return notes
 
 
-def describe_images(reading: Reading, survey: Survey, gray: bool) -> list[str]:
-    notes = [f"Images are {'gray' if gray else 'in color'}, resized whole to {reading.size} × {reading.size}."]
-    if reading.white:
-        notes.append(f"In files deeper than 8 bits, 0 is black and {reading.white:g} is white.")
+def describe_images(preprocessing: Preprocessing, survey: Survey, gray: bool) -> list[str]:
+    notes = [
+        f"Images are {'gray' if gray else 'in color'}, resized whole to {preprocessing.size[0]} × {preprocessing.size[1]}."
+    ]
+    if preprocessing.white:
+        notes.append(f"In files deeper than 8 bits, 0 is black and {preprocessing.white:g} is white.")
     if survey.negative:
         notes.append(f"Images with values below 0, which become black: {survey.negative:,}.")
     return notes

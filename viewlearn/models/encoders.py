@@ -6,7 +6,7 @@ Each also has `pair`, which encodes the two views of a contrastive pair, with fe
 import torch
 from torch import Tensor, nn
 
-from viewlearn.models.card import EncoderCard
+from viewlearn.models.config import EncoderConfig
 from viewlearn.models.towers import build_tower, feature_width, normalization
 from viewlearn.views.color import ColorTransform
 
@@ -18,10 +18,10 @@ class PlainEncoder(nn.Module):
     deviation: Tensor
     shares_tower = True
 
-    def __init__(self, card: EncoderCard, pretrained: bool = False) -> None:
+    def __init__(self, config: EncoderConfig, pretrained: bool = False) -> None:
         super().__init__()
-        self.card = card
-        self.tower = build_tower(card, 3, pretrained)
+        self.config = config
+        self.tower = build_tower(config, 3, pretrained)
         for name, value in zip(("mean", "deviation"), normalization(self.tower), strict=True):
             self.register_buffer(name, value)
         self.width = feature_width(self.tower)
@@ -39,12 +39,12 @@ class SplitEncoder(nn.Module):
 
     shares_tower = False
 
-    def __init__(self, card: EncoderCard, pretrained: bool = False) -> None:
+    def __init__(self, config: EncoderConfig, pretrained: bool = False) -> None:
         super().__init__()
-        assert card.color is not None
-        self.card = card
-        self.color = ColorTransform(card.color.space, card.color.flow, card.color.whiten)
-        self.towers = nn.ModuleList(build_tower(card, channels, pretrained) for channels in (1, 2))
+        assert config.color is not None
+        self.config = config
+        self.color = ColorTransform(config.color.space, config.color.flow, config.color.whiten)
+        self.towers = nn.ModuleList(build_tower(config, channels, pretrained) for channels in (1, 2))
         self.view_widths = (feature_width(self.towers[0]), feature_width(self.towers[1]))
         self.width = sum(self.view_widths)
 
@@ -63,8 +63,8 @@ class SplitEncoder(nn.Module):
 Encoder = PlainEncoder | SplitEncoder
 
 
-def build_encoder(card: EncoderCard, pretrained: bool = False) -> Encoder:
-    encoder = (SplitEncoder if card.color else PlainEncoder)(card, pretrained)
+def build_encoder(config: EncoderConfig, pretrained: bool = False) -> Encoder:
+    encoder = (SplitEncoder if config.color else PlainEncoder)(config, pretrained)
     return encoder.to(memory_format=torch.channels_last)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import ordinal
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
-from viewlearn.models.card import HeadCard
+from viewlearn.models.config import HeadConfig
 from viewlearn.settings.shared import HeadName
 
 HEADS: dict[str, type[ordinal.Head]] = {
@@ -24,14 +24,14 @@ HEADS: dict[str, type[ordinal.Head]] = {
 FLAGS = {"split": "hierarchy", "shared": "k-rank"}  # Where a flag is not named as the head's option is
 
 
-def build_head(card: HeadCard, width: int) -> ordinal.Head:
-    accepted = inspect.signature(HEADS[card.name]).parameters
-    if foreign := [name for name in card.options if name not in accepted]:
-        raise InputError(f"the head {card.name} does not take --{FLAGS.get(foreign[0], foreign[0])}")
+def build_head(config: HeadConfig, width: int) -> ordinal.Head:
+    accepted = inspect.signature(HEADS[config.name]).parameters
+    if foreign := [name for name in config.options if name not in accepted]:
+        raise InputError(f"the head {config.name} does not take --{FLAGS.get(foreign[0], foreign[0])}")
     try:
-        return HEADS[card.name](width, ordinal.Scale.from_dict(card.scale), **card.options)
+        return HEADS[config.name](width, ordinal.Scale.from_dict(config.scale), **config.options)
     except ValueError as error:
-        raise InputError(f"the head {card.name}: {error}") from error
+        raise InputError(f"the head {config.name}: {error}") from error
 
 
 def head_for(
@@ -42,7 +42,7 @@ def head_for(
     default: HeadName = "sord",
     options: dict[str, Any] | None = None,
     bins: int | None = None,
-) -> HeadCard:
+) -> HeadConfig:
     """The head `name`, or else the one that suits the target, on the scale of the training labels."""
     target = dataset.target
     if target is None or not len(dataset.rows("train", labeled=True)):
@@ -62,7 +62,7 @@ def head_for(
         raise InputError(
             f"{target.name!r} varies too little for its size to fit float32: subtract {scale.values[0]:.10g}"
         )
-    return HeadCard(name=name, options=options or {}, scale=scale.to_dict(), target=target)
+    return HeadConfig(name=name, options=options or {}, scale=scale.to_dict(), target=target)
 
 
 def training_scale(dataset: Dataset, *, as_classes: bool = False, bins: int | None = None) -> ordinal.Scale:

@@ -13,7 +13,7 @@ import ordinal
 from viewlearn import hardware
 from viewlearn.data import ImageBatch, Images, read_images
 from viewlearn.errors import InputError
-from viewlearn.models.card import HeadCard, ModelCard
+from viewlearn.models.config import HeadConfig, ModelConfig
 from viewlearn.models.encoders import Encoder, build_encoder
 from viewlearn.models.heads import build_head
 from viewlearn.models.neighbors import Familiarity
@@ -60,11 +60,11 @@ class Model(nn.Module):
     center: Tensor
     spread: Tensor
 
-    def __init__(self, card: ModelCard, encoder: Encoder | None = None) -> None:
+    def __init__(self, config: ModelConfig, encoder: Encoder | None = None) -> None:
         super().__init__()
-        self.card = card
-        self.encoder = encoder or build_encoder(card.encoder)
-        self.head = build_head(card.head, self.encoder.width) if card.head else None
+        self.config = config
+        self.encoder = encoder or build_encoder(config.encoder)
+        self.head = build_head(config.head, self.encoder.width) if config.head else None
         # A probe standardizes its frozen features. Elsewhere these two change nothing.
         self.register_buffer("center", torch.zeros(self.encoder.width))
         self.register_buffer("spread", torch.ones(self.encoder.width))
@@ -73,10 +73,10 @@ class Model(nn.Module):
         self.familiarity: Familiarity | None = None
 
     @property
-    def head_card(self) -> HeadCard:
-        if self.card.head is None:
+    def head_card(self) -> HeadConfig:
+        if self.config.head is None:
             raise InputError(NO_HEAD)
-        return self.card.head
+        return self.config.head
 
     @property
     def scale(self) -> ordinal.Scale:
@@ -86,9 +86,9 @@ class Model(nn.Module):
         return self._head()((self.encode(pixels) - self.center) / self.spread)
 
     def encode(self, pixels: Tensor) -> Tensor:
-        images = whole(pixels, self.card.encoder.image_size)
+        images = whole(pixels, self.config.encoder.image_size)
         features = self.encoder(images)
-        return (features + self.encoder(images.flip(3))) / 2 if self.card.mirror else features
+        return (features + self.encoder(images.flip(3))) / 2 if self.config.mirror else features
 
     def predict(self, images: Images, probabilities: bool = False) -> pd.DataFrame:
         """A row for each image, in order: path, prediction, lower, upper, unfamiliar.
@@ -116,7 +116,7 @@ class Model(nn.Module):
 
     def read(self, images: Images) -> Iterator[Encoded]:
         """The images' features, a few thousand at a time."""
-        batches = read_images(images, self.card.reading, batch=min(256, max(2 * self._batch_size(), 16)))
+        batches = read_images(images, self.config.preprocessing, batch=min(256, max(2 * self._batch_size(), 16)))
         hardware.reuse_memory()
         self.to(hardware.device()).eval()
         parts: list[Encoded] = []
@@ -192,4 +192,4 @@ class Model(nn.Module):
     def _batch_size(self) -> int:
         """A CPU is fastest on batches that stay in its cache, and a GPU on large ones."""
         pixels = 2**18 if hardware.device().type == "cpu" else 2**23
-        return max(pixels // self.card.encoder.image_size**2, 4)
+        return max(pixels // self.config.encoder.image_size**2, 4)

@@ -12,7 +12,7 @@ from safetensors.torch import save as serialize
 import ordinal
 from viewlearn.errors import InputError
 from viewlearn.files import atomically, write_text
-from viewlearn.models.card import FORMAT, ModelCard
+from viewlearn.models.config import FORMAT, ModelConfig
 from viewlearn.models.model import Model
 from viewlearn.models.neighbors import Familiarity
 
@@ -29,7 +29,9 @@ def save(model: Model, folder: Path) -> None:
     tensors = model.state_dict() | {name: torch.from_numpy(array) for name, array in arrays.items()}
     write_tensors(tensors, folder / "model.safetensors")
     intervals = model.intervals.to_dict() if model.intervals else None
-    write_text(folder / "model.json", json.dumps(model.card.model_dump(mode="json") | {"intervals": intervals}) + "\n")
+    write_text(
+        folder / "model.json", json.dumps(model.config.model_dump(mode="json") | {"intervals": intervals}) + "\n"
+    )
 
 
 def load(run: str | Path) -> Model:
@@ -58,7 +60,7 @@ def _read(folder: Path) -> Model:
         )
     intervals = saved.pop("intervals")
     with torch.random.fork_rng(devices=[]):
-        model = Model(ModelCard.model_validate(saved))
+        model = Model(ModelConfig.model_validate(saved))
     model.intervals = ordinal.Intervals.from_dict(intervals) if intervals else None
     tensors = load_file(folder / "model.safetensors")
     model.seen = tensors.pop("seen").numpy().view("u8")

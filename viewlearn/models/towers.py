@@ -7,18 +7,18 @@ import torch
 from torch import nn
 
 from viewlearn.errors import InputError
-from viewlearn.models.card import EncoderCard
+from viewlearn.models.config import EncoderConfig
 from viewlearn.models.small import SmallEncoder
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def build_tower(card: EncoderCard, channels: int, pretrained: bool = False) -> nn.Module:
-    if card.architecture == "small":
-        return SmallEncoder(channels, card.width or 32)
+def build_tower(config: EncoderConfig, channels: int, pretrained: bool = False) -> nn.Module:
+    if config.architecture == "small":
+        return SmallEncoder(channels, config.width or 32)
     import timm  # Slow to import, and the small encoder does without it.
 
-    name = card.architecture
+    name = config.architecture
     # timm would also take `hf-hub:` and `local-dir:` names, by which a stranger's model.json could reach out.
     if ":" in name or not timm.is_model(name):
         close = difflib.get_close_matches(name, ["small", *timm.list_models()], n=3)
@@ -26,7 +26,7 @@ def build_tower(card: EncoderCard, channels: int, pretrained: bool = False) -> n
         raise InputError(f"the encoder {name!r} is neither `small` nor an architecture of timm{hint}")
     try:
         configuration = timm.get_pretrained_cfg(name)
-        sized: Any = {"img_size": card.image_size} if configuration and configuration.fixed_input_size else {}
+        sized: Any = {"img_size": config.image_size} if configuration and configuration.fixed_input_size else {}
         return timm.create_model(name, pretrained=pretrained, num_classes=0, in_chans=channels, **sized)
     except Exception as error:  # The hub's client raises errors of many kinds.
         action = "get the public weights" if pretrained else "build the encoder"

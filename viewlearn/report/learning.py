@@ -54,7 +54,7 @@ def information(estimates: dict[str, dict[str, float]]) -> Section:
 @torch.no_grad()
 def color_views(dataset: Dataset, transforms: dict[str, ColorTransform]) -> Section:
     rows = np.random.default_rng(0).permutation(dataset.rows("train"))[:SHOWN]
-    images = whole(torch.from_numpy(dataset.pixels[rows]), min(dataset.reading.size, 128))
+    images = whole(torch.from_numpy(dataset.pixels[rows]), min(dataset.preprocessing.size, 128))
     strips = [_strip("Images", images)]
     for name, transform in transforms.items():
         channels = transform.eval()(images.to(transform.before.matrix.device)) / 5 + 0.5

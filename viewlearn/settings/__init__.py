@@ -9,7 +9,8 @@ from viewlearn.settings.inference import (
     ResumeSettings,
 )
 from viewlearn.settings.pipelines import DemoSettings, FitSettings, StudySettings
-from viewlearn.settings.shared import CheckSettings, DataSettings, RunSettings, TrainingSettings
+from viewlearn.settings.data import CheckSettings, DataSettings
+from viewlearn.settings.shared import RunSettings, TrainingSettings
 from viewlearn.settings.stages import FinetuneSettings, PretrainSettings, ProbeSettings, ViewsSettings
 
 __all__ = [

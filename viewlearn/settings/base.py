@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, get_args, get_origin
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from viewlearn.errors import InputError
 
@@ -27,6 +27,7 @@ def _split(words: Any) -> Any:
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 NameOrPath = Annotated[str, BeforeValidator(_absolute)]
 Commas = BeforeValidator(_split)
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Settings(BaseModel):
@@ -65,12 +66,12 @@ class Settings(BaseModel):
 
         return words(cls.model_fields[name].annotation) if name in cls.model_fields else ()
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
     def filled(self, **defaults: Any) -> Self:
         """Give a value to each of the named settings that was left open."""
-        return self.but(**{name: value for name, value in defaults.items() if getattr(self, name) is None})
+        return self.replace(**{name: value for name, value in defaults.items() if getattr(self, name) is None})
 
     def shared_with(self, other: type["Settings"]) -> dict[str, Any]:
         """The settings of this verb to hand on to a stage that it runs."""

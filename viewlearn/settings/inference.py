@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from viewlearn.settings.base import Location, Settings
-from viewlearn.settings.shared import DataSettings
+from viewlearn.settings.data import DataSettings
 
 
 class ResumeSettings(Settings):

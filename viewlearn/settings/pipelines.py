@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from viewlearn.settings.base import Commas, Location, NameOrPath, Settings
-from viewlearn.settings.shared import HeadName, RunSettings, Seed, Side, TrainingSettings
+from viewlearn.settings.base import Commas, Location, NameOrPath, Seed, Settings
+from viewlearn.settings.shared import HeadName, RunSettings, Side, TrainingSettings
 
 
 class FitSettings(RunSettings):

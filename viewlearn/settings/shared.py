@@ -4,47 +4,16 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from viewlearn.settings.base import Commas, Location, NameOrPath, Settings
+from viewlearn.settings.base import Location, NameOrPath, Seed
+from viewlearn.settings.data import DataSettings
 
 Space = Literal["rgb", "ydbdr", "lab", "yuv", "ycbcr", "xyz"]
 FlowKind = Literal["vp", "nvp"]
 HeadName = Literal["l1", "mse", "balanced-mse", "sord", "hca", "coral", "corn", "classes"]
 Reweight = Literal["none", "sqrt-inverse", "inverse"]
 Factor = Literal["digit", "position", "background"]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Side = Annotated[int, Field(ge=16, le=512)]
+Side = Annotated[int, Field(ge=16, le=1024)]
 Width = Annotated[int, Field(ge=1, le=256)]
-
-
-class DataSettings(Settings):
-    positional: ClassVar[tuple[str, ...]] = ("data",)
-
-    data: NameOrPath
-    """A table, a folder, or a named set: stl10 or moving-mnist."""
-    unlabeled: Location | None = None
-    """A folder of further images, without labels."""
-    target: str | None = None
-    """The column to predict. For moving-mnist: digit, background or position."""
-    group: str | None = None
-    """A column, such as the patient, whose images must stay on one side of every split, or `none`."""
-    levels: Annotated[tuple[str, ...], Commas] = ()
-    """The order of grades that are words, lowest first: none,mild,severe."""
-    split_seed: Seed = 0
-    """Draws the splits that the data does not give. Keep it the same in every stage."""
-    digits: Location | None = None
-    """moving-mnist: the folder that holds MNIST/raw. Default: download it."""
-    backgrounds: NameOrPath = "stl10"
-    """moving-mnist: labeled images to cut backgrounds from."""
-    scenes: int = Field(default=10_000, ge=20, le=1_000_000)
-    """moving-mnist: the number of training images."""
-    tail: float = Field(default=1.0, ge=1)
-    """moving-mnist: how many times more often training digits sit at the left edge than at the right."""
-
-
-class CheckSettings(DataSettings):
-    """Say what was read and what is wrong with it. Trains nothing."""
-
-    verb = "check"
 
 
 class RunSettings(DataSettings):
@@ -52,8 +21,6 @@ class RunSettings(DataSettings):
     """The run folder. Default: a new one under runs/."""
     seed: Seed = 0
     """Draws the weights, the batches and the augmentation."""
-    period: PositiveFloat | None = None
-    """One full turn of a target that wraps around, such as 360. It needs the head sord, which is then the default."""
 
 
 class TrainingSettings(RunSettings):

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from viewlearn.report.page import Plot
-from viewlearn.stages.chain import Chain
+from viewlearn.studies.chain import Chain
 
 Figures = dict[str, float | None]
 

@@ -9,8 +9,8 @@ from viewlearn.data import Dataset
 from viewlearn.errors import InputError
 from viewlearn.report import plots
 from viewlearn.settings import StudySettings
-from viewlearn.stages.chain import Chain
-from viewlearn.stages.inputs import MOVING_MNIST
+from viewlearn.studies.chain import Chain
+from viewlearn.commands.inputs import MOVING_MNIST
 from viewlearn.studies.experiment import Experiment, Figures
 
 FACTORS = ("digit", "background", "position")

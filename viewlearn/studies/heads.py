@@ -12,7 +12,7 @@ from viewlearn.errors import InputError
 from viewlearn.models.heads import HEADS, training_scale
 from viewlearn.report import plots
 from viewlearn.settings import StudySettings
-from viewlearn.stages.chain import Chain
+from viewlearn.studies.chain import Chain
 from viewlearn.studies.experiment import Experiment, Figures
 
 GAPS = ((0.15, 0.25), (0.4, 0.5), (0.65, 0.75))  # Shares of the scale

@@ -14,9 +14,9 @@ from viewlearn.models.heads import head_for
 from viewlearn.report.page import Section, number, render
 from viewlearn.runs import Result, Run
 from viewlearn.settings import StudySettings
-from viewlearn.stages.chain import Chain
-from viewlearn.stages.inputs import MOVING_MNIST
-from viewlearn.stages.start import Start, require_color
+from viewlearn.studies.chain import Chain
+from viewlearn.commands.inputs import MOVING_MNIST
+from viewlearn.models.initialization import Initialization, require_color
 from viewlearn.studies import factors, heads, views
 
 EXPERIMENTS = {
@@ -37,7 +37,7 @@ def study(name: str | None = None, data: str | Path | None = None, **options: An
         data=MOVING_MNIST if settings.name == "factors" else "stl10",
         out=Path("runs", f"study-{settings.name}").absolute(),
     )
-    dataset = Start.of(settings).open(settings)
+    dataset = Initialization.of(settings).open(settings)
     head_for(dataset, None, settings.period)  # Every study ends on labels, so their lack is refused before training.
     if min(len(dataset.rows(split, labeled=True)) for split in ("val", "test")) < 2:
         raise InputError("a study needs two or more labeled images in both val and test")
@@ -50,7 +50,7 @@ def study(name: str | None = None, data: str | Path | None = None, **options: An
         rows = []
         for seed in range(settings.seed, settings.seed + settings.seeds):
             for condition, given in conditions.items():
-                chain = Chain(run.path / _slug(condition) / f"seed-{seed}", settings.but(seed=seed))
+                chain = Chain(run.path / _slug(condition) / f"seed-{seed}", settings.replace(seed=seed))
                 rows.append({"condition": condition, "seed": seed} | experiment.measure(chain, given))
                 write_table(pd.DataFrame(rows), run.path / "results.csv")
 

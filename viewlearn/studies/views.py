@@ -10,7 +10,7 @@ from viewlearn.data import Dataset
 from viewlearn.report import plots
 from viewlearn.settings import StudySettings
 from viewlearn.settings.shared import Space
-from viewlearn.stages.chain import Chain
+from viewlearn.studies.chain import Chain
 from viewlearn.studies.experiment import Experiment, Figures
 
 METHOD = " I_NCE is measured on validation images by the pretrained critics, and the probe is linear."

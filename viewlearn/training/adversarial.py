@@ -11,7 +11,7 @@ import ordinal
 from viewlearn.models.encoders import SplitEncoder
 from viewlearn.settings import ViewsSettings
 from viewlearn.training.critic import Critic, info_nce
-from viewlearn.training.feed import Feed, to_device
+from viewlearn.training.batches import BatchSampler, to_device
 from viewlearn.training.loop import Loop, gathered
 from viewlearn.views.pairs import Pair, ViewMaker
 
@@ -28,14 +28,14 @@ class Adversarial(Loop):
     def __init__(
         self,
         settings: ViewsSettings,
-        feed: Feed,
+        sampler: BatchSampler,
         encoder: SplitEncoder,
         views: ViewMaker,
-        labeled: Feed | None = None,
+        labeled: BatchSampler | None = None,
         targets: np.ndarray | None = None,
         objectives: tuple[ordinal.Objective, ...] = (),
     ) -> None:
-        super().__init__(settings, feed)
+        super().__init__(settings, sampler)
         self.critic, self.views = Critic(encoder), views
         self.labeled, self.targets, self.objectives = labeled, targets, nn.ModuleList(objectives)
         self.reversal = 0.0 if settings.objective == "supervised" else -1.0
@@ -51,9 +51,9 @@ class Adversarial(Loop):
         return encoder.encode(*_ScaledGradient.apply(channels, gradient_to_flow).chunk(2))
 
     def figures(self, step: int) -> dict[str, Tensor]:
-        embeddings = self.critic.project(*self.embed(self.feed(step)[0], self.reversal))
+        embeddings = self.critic.project(*self.embed(self.sampler(step)[0], self.reversal))
         contrast = info_nce(gathered(embeddings[0]), gathered(embeddings[1]), self.temperature)
-        figures = {"loss": contrast, "i_nce": math.log(self.feed.batch_size) - contrast.detach()}
+        figures = {"loss": contrast, "i_nce": math.log(self.sampler.batch_size) - contrast.detach()}
         if self.labeled is None or self.targets is None:
             return figures
         pixels, rows = self.labeled(step)

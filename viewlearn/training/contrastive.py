@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from viewlearn import hardware
 from viewlearn.settings import PretrainSettings
 from viewlearn.training.critic import EMBEDDING, Critic
-from viewlearn.training.feed import Feed
+from viewlearn.training.batches import BatchSampler
 from viewlearn.training.loop import Loop
 from viewlearn.views.pairs import Pair, ViewMaker
 
@@ -18,8 +18,8 @@ from viewlearn.views.pairs import Pair, ViewMaker
 class Contrastive(Loop):
     """SimCLR's loss: the negatives are the other images of the batch, from all processes."""
 
-    def __init__(self, settings: PretrainSettings, feed: Feed, critic: Critic, views: ViewMaker) -> None:
-        super().__init__(settings, feed)
+    def __init__(self, settings: PretrainSettings, sampler: BatchSampler, critic: Critic, views: ViewMaker) -> None:
+        super().__init__(settings, sampler)
         self.critic, self.views = critic, views
         self.loss = NTXentLoss(settings.temperature, gather_distributed=hardware.world_size() > 1)
 
@@ -27,7 +27,7 @@ class Contrastive(Loop):
         return self.critic(*self.views(pixels))
 
     def figures(self, step: int) -> dict[str, Tensor]:
-        first, second = self.embed(self.feed(step)[0])
+        first, second = self.embed(self.sampler(step)[0])
         with hardware.float32(self.device):
             return {"loss": self.loss(first, second)}
 
@@ -35,14 +35,14 @@ class Contrastive(Loop):
 class MoCo(Loop):
     """Each view is a query against the other view's keys, which come from a slowly moving copy of the critic."""
 
-    def __init__(self, settings: PretrainSettings, feed: Feed, critic: Critic, views: ViewMaker) -> None:
-        super().__init__(settings, feed)
+    def __init__(self, settings: PretrainSettings, sampler: BatchSampler, critic: Critic, views: ViewMaker) -> None:
+        super().__init__(settings, sampler)
         self.critic, self.views = critic, views
         self.keys = copy.deepcopy(critic).requires_grad_(False)
         # At 0.999 the keys would still be their random start when a short run ends.
         self.momentum = min(max(1 - 20 / self.steps, 0.9), 0.999) if settings.momentum is None else settings.momentum
         # In a queue longer than the data, an image would meet its own older keys as negatives.
-        length = max(min(settings.queue, len(feed.rows) // 2), feed.batch_size)
+        length = max(min(settings.queue, len(sampler.rows) // 2), sampler.batch_size)
         self.losses = nn.ModuleList(_queue_loss(settings.temperature, length) for _ in range(2))
 
     def embed(self, pixels: Tensor) -> tuple[Pair, Pair]:
@@ -57,7 +57,7 @@ class MoCo(Loop):
 
     def figures(self, step: int) -> dict[str, Tensor]:
         update_momentum(self.critic, self.keys, self.momentum)
-        queries, keys = self.embed(self.feed(step)[0])
+        queries, keys = self.embed(self.sampler(step)[0])
         with hardware.float32(self.device):
             first, second = (loss(q, k) for loss, q, k in zip(self.losses, queries, keys, strict=True))
         return {"loss": (first + second) / 2}

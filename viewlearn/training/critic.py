@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from viewlearn import hardware
 from viewlearn.models.clips import ClipAndImage
 from viewlearn.models.encoders import Encoder
-from viewlearn.training.feed import Store
+from viewlearn.training.batches import Store
 from viewlearn.views.pairs import Pair, ViewMaker
 
 EMBEDDING = 128

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from viewlearn import hardware
 from viewlearn.settings import TrainingSettings
-from viewlearn.training.feed import Feed
+from viewlearn.training.batches import BatchSampler
 
 WARM_UP = 0.05
 MOST_STEPS_BETWEEN_RECORDS = 1000
@@ -24,11 +24,11 @@ class Loop(pl.LightningModule):
     A subclass writes `embed`, the part that is worth compiling, and `figures`.
     """
 
-    def __init__(self, settings: TrainingSettings, feed: Feed, share: float = 1.0) -> None:
+    def __init__(self, settings: TrainingSettings, sampler: BatchSampler, share: float = 1.0) -> None:
         super().__init__()
-        self.settings, self.feed = settings, feed
-        self.steps = math.ceil(share * (settings.steps or (settings.epochs or 1) * feed.steps_per_epoch))
-        self.steps_between_records = min(feed.steps_per_epoch, MOST_STEPS_BETWEEN_RECORDS)
+        self.settings, self.sampler = settings, sampler
+        self.steps = math.ceil(share * (settings.steps or (settings.epochs or 1) * sampler.steps_per_epoch))
+        self.steps_between_records = min(sampler.steps_per_epoch, MOST_STEPS_BETWEEN_RECORDS)
 
     def embed(self, *inputs: Any) -> Any:
         raise NotImplementedError
@@ -37,7 +37,7 @@ class Loop(pl.LightningModule):
         """Scalars for the history, of which "loss" is minimized."""
         raise NotImplementedError
 
-    def review(self, step: int) -> dict[str, float]:
+    def validate(self, step: int) -> dict[str, float]:
         """Figures on validation images, for the history's row that ends with this step."""
         return {}
 

@@ -12,7 +12,7 @@ from ordinal.circle import wrapped
 from viewlearn import hardware
 from viewlearn.models.encoders import Encoder, SplitEncoder
 from viewlearn.settings import FinetuneSettings
-from viewlearn.training.feed import Feed, to_device
+from viewlearn.training.batches import BatchSampler, to_device
 from viewlearn.training.loop import Loop, gathered
 from viewlearn.training.trials import Trials
 from viewlearn.views.augment import Augment
@@ -38,7 +38,7 @@ class Labels:
 
 
 class Supervised(Loop):
-    """One of the head's stages. Each of `feeds` gives its part of every batch, and the first counts the epochs.
+    """One of the head's stages. Each of `samplers` gives its part of every batch, and the first counts the epochs.
 
     Features are gathered from all processes, so regularizers and batch losses see the whole batch.
     """
@@ -46,14 +46,14 @@ class Supervised(Loop):
     def __init__(
         self,
         settings: FinetuneSettings,
-        feeds: list[Feed],
+        samplers: list[BatchSampler],
         encoder: Encoder,
         objective: ordinal.Objective,
         labels: Labels,
         trials: Trials,
     ) -> None:
-        super().__init__(settings, feeds[0], objective.head.stage.share)
-        self.feeds, self.labels, self.trials = feeds, labels, trials
+        super().__init__(settings, samplers[0], objective.head.stage.share)
+        self.samplers, self.labels, self.trials = samplers, labels, trials
         self.encoder, self.objective = encoder, objective
         self.trains_encoder = objective.head.stage.trains_encoder
         self.augment, self.layer_decay = trials.augment, settings.layer_decay
@@ -92,12 +92,12 @@ class Supervised(Loop):
         return self.encoder(self.augment(pixels))
 
     def figures(self, step: int) -> dict[str, Tensor]:
-        pixels, rows = zip(*(feed(step) for feed in self.feeds), strict=True)
+        pixels, rows = zip(*(sampler(step) for sampler in self.samplers), strict=True)
         parts = self.embed(torch.cat(pixels)).split([len(part) for part in pixels])
         targets = to_device(self.labels.targets[np.concatenate(rows)].astype("f4"))
         return {"loss": self.objective(torch.cat([gathered(part) for part in parts]), targets)}
 
-    def review(self, step: int) -> dict[str, float]:
+    def validate(self, step: int) -> dict[str, float]:
         if not len(self.reviewed):
             return {}
         self.eval()
@@ -112,9 +112,9 @@ class Supervised(Loop):
 
     @torch.no_grad()
     def _errors(self, augment: Augment) -> np.ndarray:
-        parts = np.array_split(self.reviewed, -(-len(self.reviewed) // self.feed.batch_size))
+        parts = np.array_split(self.reviewed, -(-len(self.reviewed) // self.sampler.batch_size))
         with hardware.mixed_precision():
-            features = torch.cat([self.encoder(augment(self.feed.store[rows])) for rows in parts])
+            features = torch.cat([self.encoder(augment(self.sampler.store[rows])) for rows in parts])
         return self.labels.errors(self.objective.head(features).cpu().numpy(), self.reviewed)
 
     def get_extra_state(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from viewlearn import hardware
 from viewlearn.console import progress_bar
 from viewlearn.errors import InputError, TrainingError
 from viewlearn.runs import Run
-from viewlearn.training.journal import History, Journal
+from viewlearn.training.checkpoint import History, CheckpointCallback
 from viewlearn.training.loop import Loop
 
 PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.float32: "32-true"}
@@ -28,10 +28,10 @@ def train(loop: Loop, stage: str, run: Run | None = None, history: History | Non
     hardware.reuse_memory()
     history = list(history or [])
     with progress_bar() as bar, _contained():
-        journal = Journal(loop.train(), stage, run, history, bar)
-        if journal.done < loop.steps:
+        callback = CheckpointCallback(loop.train(), stage, run, history, bar)
+        if callback.done < loop.steps:
             _compile(loop)
-            _trainer(loop, journal, run).fit(loop, range(journal.done, loop.steps))
+            _trainer(loop, callback, run).fit(loop, range(callback.done, loop.steps))
     loop.to(hardware.device()).eval()
     return history
 
@@ -44,7 +44,7 @@ def _compile(loop: Loop) -> None:
         loop.embed = compiled  # type: ignore[method-assign]
 
 
-def _trainer(loop: Loop, journal: Journal, run: Run | None) -> pl.Trainer:
+def _trainer(loop: Loop, callback: CheckpointCallback, run: Run | None) -> pl.Trainer:
     several = hardware.world_size() > 1
     return pl.Trainer(
         accelerator=hardware.device().type,
@@ -55,7 +55,7 @@ def _trainer(loop: Loop, journal: Journal, run: Run | None) -> pl.Trainer:
         plugins=TorchElasticEnvironment() if several else LightningEnvironment(),
         precision=PRECISIONS[hardware.training_dtype()],  # type: ignore[arg-type]
         max_epochs=1,
-        callbacks=journal,
+        callbacks=callback,
         logger=_logger(run) if run and loop.settings.tensorboard else False,
         benchmark=True,
         use_distributed_sampler=False,

@@ -10,18 +10,18 @@ import ordinal
 from viewlearn import hardware
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
-from viewlearn.models.card import ColorCard, ModelCard
+from viewlearn.models.config import ColorConfig, ModelConfig
 from viewlearn.models.encoders import SplitEncoder
 from viewlearn.models.heads import build_head, head_for
 from viewlearn.report import learning
 from viewlearn.report.page import render
 from viewlearn.runs import Result, Run
 from viewlearn.settings import PretrainSettings, ViewsSettings
-from viewlearn.stages.start import Start, fit_colors, held_out, require_color
+from viewlearn.models.initialization import Initialization, fit_colors, held_out, require_color
 from viewlearn.training.adversarial import Adversarial
 from viewlearn.training.contrastive import Contrastive
 from viewlearn.training.critic import Critic, shared_information
-from viewlearn.training.feed import Feed, Store
+from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.trainer import train
 from viewlearn.views.augment import Augment
 from viewlearn.views.color import ColorTransform
@@ -36,19 +36,19 @@ def learn_views(data: str | Path | None = None, **options: Any) -> Result:
     settings = ViewsSettings.resolve(data=data, **options)
     if settings.init is None and settings.encoder in (None, "small"):
         settings = settings.filled(width=16, image_size=DEFAULT_SIZE)
-    start = Start.of(settings)
+    start = Initialization.of(settings)
     if start.earlier:
         raise InputError("`views` starts from a color space, so --init takes only public weights")
     dataset = start.open(settings)
     require_color(dataset, "`views`")
-    settings = settings.but(**start.resolved(dataset)).filled(
+    settings = settings.replace(**start.resolved(dataset)).filled(
         objective="semi" if len(dataset.rows("train", labeled=True)) else "unsupervised",
         steps=None if settings.epochs else 400,
         batch_size=128,
         learning_rate=2e-3,
         flow_rate=1e-2 if settings.space in ("rgb", "xyz") else 3e-3,
     )
-    color = ColorCard(space=settings.space, flow=settings.flow, whiten=settings.whiten)
+    color = ColorConfig(space=settings.space, flow=settings.flow, whiten=settings.whiten)
     encoder = start.encoder(dataset, settings.seed, color)
     assert isinstance(encoder, SplitEncoder)
     store, (rows, unseen) = Store(dataset.pixels), held_out(dataset)
@@ -59,15 +59,17 @@ def learn_views(data: str | Path | None = None, **options: Any) -> Result:
             return run.in_processes(settings.devices)
 
         history = train(loop, "views", run)
-        fit_colors(encoder.color, dataset, encoder.card.image_size)
-        fit_colors(base := ColorTransform(settings.space), dataset, encoder.card.image_size)
+        fit_colors(encoder.color, dataset, encoder.config.image_size)
+        fit_colors(base := ColorTransform(settings.space), dataset, encoder.config.image_size)
         metrics = {}
         for moment, transform in {"before": base, "after": encoder.color}.items() if settings.critic_steps else ():
             fresh = start.encoder(dataset, settings.seed + 1, color)
             metrics[moment] = _fresh_estimate(settings, fresh, transform, loop, rows, unseen)
         if not run.writes:
             return Result(run.path, {})
-        model = start.model(ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows])
+        model = start.model(
+            ModelConfig(preprocessing=dataset.preprocessing, encoder=encoder.config), encoder, dataset.hashes[rows]
+        )
         sections = [
             learning.information(metrics),
             learning.color_views(dataset, {f"Before ({settings.space})": base, "After": encoder.color}),
@@ -80,15 +82,15 @@ def _loop(
     settings: ViewsSettings, dataset: Dataset, encoder: SplitEncoder, store: Store, rows: np.ndarray
 ) -> Adversarial:
     assert settings.batch_size
-    crops = TwoCrops(Augment(encoder.card.image_size, crop_area=0.2, flip=True))
-    feed = Feed(store, rows, settings.batch_size, settings.seed)
+    crops = TwoCrops(Augment(encoder.config.image_size, crop_area=0.2, flip=True))
+    sampler = BatchSampler(store, rows, settings.batch_size, settings.seed)
     if settings.objective == "unsupervised":
-        return Adversarial(settings, feed, encoder, crops)
+        return Adversarial(settings, sampler, encoder, crops)
     head = head_for(dataset, settings.head, settings.period)
     objectives = tuple(ordinal.Objective(build_head(head, width)) for width in encoder.view_widths)
     known = rows[~np.isnan(dataset.targets[rows])]
-    labeled = Feed(store, known, max(settings.batch_size // 2, 2 * hardware.world_size()), settings.seed + 1)
-    return Adversarial(settings, feed, encoder, crops, labeled, dataset.targets, objectives)
+    labeled = BatchSampler(store, known, max(settings.batch_size // 2, 2 * hardware.world_size()), settings.seed + 1)
+    return Adversarial(settings, sampler, encoder, crops, labeled, dataset.targets, objectives)
 
 
 def _fresh_estimate(
@@ -103,6 +105,6 @@ def _fresh_estimate(
     encoder.color = color
     shared: dict[str, Any] = settings.shared_with(PretrainSettings) | {"epochs": None, "steps": settings.critic_steps}
     critic = Critic(encoder)
-    feed = Feed(loop.feed.store, rows, loop.feed.batch_size, settings.seed)
-    train(Contrastive(PretrainSettings.resolve(**shared), feed, critic, loop.views), "fresh critics")
-    return shared_information(critic, loop.views, feed.store, unseen, settings.temperature)
+    sampler = BatchSampler(loop.sampler.store, rows, loop.sampler.batch_size, settings.seed)
+    train(Contrastive(PretrainSettings.resolve(**shared), sampler, critic, loop.views), "fresh critics")
+    return shared_information(critic, loop.views, sampler.store, unseen, settings.temperature)

@@ -10,13 +10,13 @@ import torch
 from viewlearn import hardware
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
-from viewlearn.models.card import ColorCard, EncoderCard, ModelCard
+from viewlearn.models.config import ColorConfig, EncoderConfig, ModelConfig
 from viewlearn.models.encoders import Encoder, SplitEncoder, build_encoder
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
 from viewlearn.runs import refuse_finished
 from viewlearn.settings import RunSettings, TrainingSettings
-from viewlearn.stages.inputs import open_data, stored_side
+from viewlearn.commands.inputs import open_data, stored_side
 from viewlearn.views.color import ColorTransform
 from viewlearn.views.resample import whole
 
@@ -26,7 +26,7 @@ STATISTICS_IMAGES = 512
 
 
 @dataclass(frozen=True)
-class Start:
+class Initialization:
     architecture: str
     width: int | None
     image_size: int | None
@@ -41,8 +41,8 @@ class Start:
         elif init.startswith(PUBLIC) and not Path(init).exists():
             start = cls(init.removeprefix(PUBLIC), None, image_size, public=True)
         else:
-            card = (model := load(init)).card.encoder
-            start = cls(card.architecture, card.width, image_size or card.image_size, earlier=model)
+            config = (model := load(init)).config.encoder
+            start = cls(config.architecture, config.width, image_size or config.image_size, earlier=model)
         if encoder and encoder.split(".")[0] != start.architecture.split(".")[0]:
             raise InputError(f"--encoder is {encoder}, but --init {init} holds a {start.architecture}")
         if width and width != start.width:
@@ -79,16 +79,16 @@ class Start:
 
     def resolved(self, dataset: Dataset) -> dict[str, object]:
         """The settings that this start has decided."""
-        size = self.size_for(dataset.reading.size)
+        size = self.size_for(dataset.preprocessing.size)
         return {"encoder": self.architecture, "width": self.width, "image_size": size}
 
-    def encoder(self, dataset: Dataset, seed: int, color: ColorCard | None = None) -> Encoder:
+    def encoder(self, dataset: Dataset, seed: int, color: ColorConfig | None = None) -> Encoder:
         """The encoder, with the color statistics of the training images unless it brings its own."""
         torch.manual_seed(seed)
-        size = self.size_for(dataset.reading.size)
-        color = self.earlier.card.encoder.color if self.earlier else color
-        card = EncoderCard(architecture=self.architecture, width=self.width, image_size=size, color=color)
-        encoder = build_encoder(card, self.public)
+        size = self.size_for(dataset.preprocessing.size)
+        color = self.earlier.config.encoder.color if self.earlier else color
+        config = EncoderConfig(architecture=self.architecture, width=self.width, image_size=size, color=color)
+        encoder = build_encoder(config, self.public)
         try:
             with torch.no_grad():
                 encoder.eval()(torch.zeros(1, 3, size, size))
@@ -103,9 +103,9 @@ class Start:
             fit_colors(encoder.color, dataset, size)
         return encoder
 
-    def model(self, card: ModelCard, encoder: Encoder, trained_on: np.ndarray) -> Model:
+    def model(self, config: ModelConfig, encoder: Encoder, trained_on: np.ndarray) -> Model:
         """A model that remembers the hashes `trained_on`, and all that the earlier run did."""
-        model = Model(card, encoder)
+        model = Model(config, encoder)
         model.seen = np.union1d(self.earlier.seen if self.earlier else model.seen, trained_on)
         return model
 

@@ -16,8 +16,8 @@ from viewlearn.report import results
 from viewlearn.report.page import render
 from viewlearn.runs import Result, Run, refuse_finished
 from viewlearn.settings import EvaluateSettings
-from viewlearn.stages.assessment import bank_rows, leaks, score
-from viewlearn.stages.inputs import open_data
+from viewlearn.commands.assessment import bank_rows, leaks, score
+from viewlearn.commands.inputs import open_data
 
 
 def evaluate(run: str | Path | None = None, data: str | Path | None = None, **options: Any) -> Result:
@@ -50,14 +50,14 @@ def evaluate(run: str | Path | None = None, data: str | Path | None = None, **op
 
 def _open(settings: EvaluateSettings, model: Model) -> Dataset:
     """The data, read as the model's training data was. Its column may have another name."""
-    target, reading = model.head_card.target, model.card.reading
+    target, preprocessing = model.head_card.target, model.config.preprocessing
     if set(settings.levels) == set(target.levels) and settings.levels != target.levels:
         raise InputError(f"the model's levels are in the order {', '.join(target.levels)}: leave out --levels")
-    settings = settings.but(levels=settings.levels or target.levels)
+    settings = settings.replace(levels=settings.levels or target.levels)
     try:
-        dataset = open_data(settings.filled(target=target.name), reading.size, reading.white)
+        dataset = open_data(settings.filled(target=target.name), preprocessing.size, preprocessing.white)
     except NoSuchColumn:
-        dataset = open_data(settings, reading.size, reading.white)
+        dataset = open_data(settings, preprocessing.size, preprocessing.white)
     if dataset.target is None:
         raise InputError(f"{settings.data} has no labels to score against")
     if len(dataset.target.levels) != len(target.levels):

@@ -11,7 +11,7 @@ from viewlearn.errors import InputError
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
 from viewlearn.settings import FinetuneSettings
-from viewlearn.training.feed import Feed, Store
+from viewlearn.training.batches import BatchSampler, Store
 
 LABELED_SHARE = 0.25
 # Teachers lean toward common labels, and a student would further. So odds are divided by this power of the counts.
@@ -32,7 +32,7 @@ def load_teachers(runs: tuple[str, ...], dataset: Dataset, student: Model) -> di
 
 def taught_feeds(
     settings: FinetuneSettings, dataset: Dataset, teachers: dict[str, Model], student: Model
-) -> tuple[list[Feed], np.ndarray]:
+) -> tuple[list[BatchSampler], np.ndarray]:
     """The two parts of a batch, and every row's target."""
     assert settings.batch_size
     store, labeled = Store(dataset.pixels), dataset.rows("train", labeled=True)
@@ -41,8 +41,8 @@ def taught_feeds(
     targets = dataset.targets.copy()
     targets[unlabeled] = _labels(teachers, dataset, unlabeled, student)
     own = max(round(settings.batch_size * LABELED_SHARE), 2 * hardware.world_size())
-    taught = Feed(store, unlabeled, settings.batch_size - own, settings.seed + 1)
-    return [taught, Feed(store, labeled, own, settings.seed)], targets
+    taught = BatchSampler(store, unlabeled, settings.batch_size - own, settings.seed + 1)
+    return [taught, BatchSampler(store, labeled, own, settings.seed)], targets
 
 
 def _labels(teachers: dict[str, Model], dataset: Dataset, rows: np.ndarray, student: Model) -> np.ndarray:

@@ -14,7 +14,7 @@ from viewlearn.data import Dataset, write_table
 from viewlearn.errors import InputError
 from viewlearn.fitting.plan import Plan, make_plan
 from viewlearn.fitting.routes import CONSTANT, Routes, choose, validation_error
-from viewlearn.models.card import ModelCard
+from viewlearn.models.config import ModelConfig
 from viewlearn.models.encoders import SplitEncoder
 from viewlearn.models.heads import head_for
 from viewlearn.models.model import Model
@@ -24,10 +24,10 @@ from viewlearn.report.page import Section, render
 from viewlearn.report.tables import comparison_table
 from viewlearn.runs import Result, Run, is_finished
 from viewlearn.settings import FitSettings
-from viewlearn.stages.assessment import assess, score
-from viewlearn.stages.chain import Chain
-from viewlearn.stages.inputs import open_data
-from viewlearn.stages.start import Start
+from viewlearn.commands.assessment import assess, score
+from viewlearn.studies.chain import Chain
+from viewlearn.commands.inputs import open_data
+from viewlearn.models.initialization import Initialization
 
 STARTUP_SECONDS = 4  # Imports
 
@@ -37,7 +37,7 @@ def fit(data: str | Path | None = None, **options: Any) -> Result:
     """Check, learn views, pretrain, fine-tune, calibrate and report. The options are those of `FitSettings`."""
     began = time.monotonic()
     settings = FitSettings.resolve(data=data, **options)
-    dataset = Start.at(None, settings.encoder, None, settings.image_size).open(settings)
+    dataset = Initialization.at(None, settings.encoder, None, settings.image_size).open(settings)
     constant = _constant_model(settings, dataset)
     if len(dataset.rows("val", labeled=True)) < 2:
         raise InputError("`fit` chooses on validation images, and there are too few labels to set some aside")
@@ -45,7 +45,7 @@ def fit(data: str | Path | None = None, **options: Any) -> Result:
     plan = Plan(**settings.plan or {})
 
     with Run(settings, dataset.fingerprint) as run:
-        chain = Chain(run.path / "stages", settings.but(encoder=None, init=None, image_size=None))
+        chain = Chain(run.path / "stages", settings.replace(encoder=None, init=None, image_size=None))
         candidates = Routes(chain, settings, plan, dataset).train()
         scores = {CONSTANT: _constant_scores(constant, dataset)} | {name: c.metrics for name, c in candidates.items()}
         chosen = choose(scores)
@@ -55,7 +55,7 @@ def fit(data: str | Path | None = None, **options: Any) -> Result:
         rows = pd.concat({path.parent.name: pd.read_csv(path) for path in histories}, names=["run"]).reset_index("run")
         write_table(rows, run.path / "history.csv")
 
-        dataset = open_data(settings, model.card.reading.size)
+        dataset = open_data(settings, model.config.preprocessing.size)
         assessment = assess(model, dataset)
         split = "test" if "test" in assessment.metrics else "val"
         comparison = {name: metrics[split] for name, metrics in scores.items()}
@@ -76,9 +76,9 @@ def fit(data: str | Path | None = None, **options: Any) -> Result:
 
 def _planned(settings: FitSettings, dataset: Dataset, deadline: float) -> FitSettings:
     if settings.plan is None and settings.out and (config := settings.out / "config.yaml").exists():
-        settings = settings.but(plan=FitSettings.resolve(config).plan)  # The same command again, after a stop
+        settings = settings.replace(plan=FitSettings.resolve(config).plan)  # The same command again, after a stop
     if settings.plan is None:
-        return settings.but(plan=asdict(make_plan(settings, dataset, deadline)))
+        return settings.replace(plan=asdict(make_plan(settings, dataset, deadline)))
     try:
         Plan(**settings.plan)
     except TypeError as error:
@@ -89,8 +89,8 @@ def _planned(settings: FitSettings, dataset: Dataset, deadline: float) -> FitSet
 def _constant_model(settings: FitSettings, dataset: Dataset) -> Model:
     """Answers with the training labels' own distribution, whatever the image."""
     head = head_for(dataset, None, settings.period)
-    encoder = Start.at(None, "small", 1, 16).encoder(dataset, 0)
-    model = Model(ModelCard(reading=dataset.reading, encoder=encoder.card, head=head), encoder)
+    encoder = Initialization.at(None, "small", 1, 16).encoder(dataset, 0)
+    model = Model(ModelConfig(preprocessing=dataset.preprocessing, encoder=encoder.config, head=head), encoder)
     assert model.head is not None
     counts = torch.tensor(model.head.scale.counts + 1e-6)
     model.head.get_submodule("linear").load_state_dict(

@@ -9,7 +9,7 @@ import torch
 import ordinal
 from ordinal.ranks import Ranks
 from viewlearn.data import Dataset
-from viewlearn.models.card import ModelCard
+from viewlearn.models.config import ModelConfig
 from viewlearn.models.heads import head_for
 from viewlearn.models.model import Answers, Model
 from viewlearn.models.neighbors import directions, nearest
@@ -17,8 +17,8 @@ from viewlearn.report import results
 from viewlearn.report.page import render
 from viewlearn.runs import Result, Run
 from viewlearn.settings import ProbeSettings
-from viewlearn.stages.assessment import assess, score
-from viewlearn.stages.start import Start
+from viewlearn.commands.assessment import assess, score
+from viewlearn.models.initialization import Initialization
 
 PENALTIES = (1.0, 0.1, 0.01, 0.001, 0.0001)
 PENALTY_WITHOUT_VALIDATION = 0.01
@@ -29,14 +29,14 @@ VOTE_TEMPERATURE = 0.1
 def probe(run: str | Path | None = None, data: str | Path | None = None, **options: Any) -> Result:
     """Fit a linear head and nearest neighbors on frozen features. The options are those of `ProbeSettings`."""
     settings = ProbeSettings.resolve(run=run, data=data, **options)
-    start = Start.at(settings.run, None, None, settings.image_size)
+    start = Initialization.at(settings.run, None, None, settings.image_size)
     dataset = start.open(settings)
     head = head_for(dataset, settings.head, settings.period, default="mse")
     encoder = start.encoder(dataset, settings.seed)
-    settings = settings.but(head=head.name, image_size=encoder.card.image_size)
+    settings = settings.replace(head=head.name, image_size=encoder.config.image_size)
     training = dataset.rows("train", labeled=True)
-    card = ModelCard(reading=dataset.reading, encoder=encoder.card, head=head)
-    model = start.model(card, encoder, dataset.hashes[training])
+    config = ModelConfig(preprocessing=dataset.preprocessing, encoder=encoder.config, head=head)
+    model = start.model(config, encoder, dataset.hashes[training])
 
     with Run(settings) as folder:
         labeled = np.flatnonzero(~np.isnan(dataset.targets))

@@ -37,7 +37,7 @@ class Store:
         return to_device(self.pixels.take(rows, axis=0))
 
 
-class Feed:
+class BatchSampler:
     """Goes through `rows` in a new order each epoch. Several processes each get their share of a batch.
 
     Every batch is full, and the last of an epoch is filled from its first, so no image is dropped and no

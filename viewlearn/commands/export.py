@@ -38,7 +38,7 @@ def _write_onnx(model: Model, out: Path) -> None:
     """uint8 `pixels` (N, side, side, 3) → `prediction` (N,), or `features` for a model without a head."""
     if find_spec("onnxscript") is None:
         raise InputError("ONNX export needs two more packages: pip install onnx onnxscript")
-    side, head = model.card.reading.size, model.card.head
+    side, head = model.config.preprocessing.size, model.config.head
     if head is None:
         model.forward = model.encode  # type: ignore[method-assign]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

@@ -11,8 +11,8 @@ from viewlearn.errors import InputError
 from viewlearn.models.heads import head_for
 from viewlearn.runs import Result
 from viewlearn.settings import CheckSettings
-from viewlearn.stages.inputs import MOVING_MNIST, data_options, open_data, stored_side
-from viewlearn.stages.start import Start
+from viewlearn.commands.inputs import MOVING_MNIST, data_options, open_data, stored_side
+from viewlearn.models.initialization import Initialization
 
 BARS, BAR_LENGTH = 20, 40
 
@@ -24,7 +24,7 @@ def check(data: str | Path | None = None, **options: Any) -> Result:
         say(*_histogram(dataset := open_data(settings, 64)))
         return Result(Path(settings.data), {"notes": list(dataset.notes), "leaks": [], "problems": []})
     # At the default encoder's size, so that training finds the images decoded.
-    default = Start.at(None, None, None, None)
+    default = Initialization.at(None, None, None, None)
     found = check_dataset(
         settings.data,
         size=lambda typical: stored_side(typical, default.size_for(typical)),

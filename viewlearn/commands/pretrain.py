@@ -11,7 +11,7 @@ from viewlearn.console import say
 from viewlearn.data import Dataset
 from viewlearn.data.moving_mnist import open_worlds
 from viewlearn.errors import InputError
-from viewlearn.models.card import ColorCard, ModelCard
+from viewlearn.models.config import ColorConfig, ModelConfig
 from viewlearn.models.clips import ClipAndImage
 from viewlearn.models.encoders import SplitEncoder
 from viewlearn.models.model import Model
@@ -22,11 +22,11 @@ from viewlearn.runs import Result, Run
 from viewlearn.settings import PretrainSettings
 from viewlearn.settings.shared import Space
 from viewlearn.settings.stages import VIEW_NAMES
-from viewlearn.stages.inputs import MOVING_MNIST
-from viewlearn.stages.start import Start, held_out, require_color
+from viewlearn.commands.inputs import MOVING_MNIST
+from viewlearn.models.initialization import Initialization, held_out, require_color
 from viewlearn.training.contrastive import Contrastive, MoCo
 from viewlearn.training.critic import Critic, shared_information
-from viewlearn.training.feed import Feed, Store
+from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.trainer import train
 from viewlearn.views.augment import Augment
 from viewlearn.views.clips import ClipAndFrame
@@ -39,9 +39,9 @@ COLLAPSED = 0.05
 def pretrain(data: str | Path | None = None, **options: Any) -> Result:
     """Pretrain an encoder without labels. The options are those of `PretrainSettings`."""
     settings = PretrainSettings.resolve(data=data, **options)
-    start, learned = Start.of(settings), _learned_views(settings)
+    start, learned = Initialization.of(settings), _learned_views(settings)
     dataset = start.open(settings)
-    settings = _with_defaults(settings.but(**start.resolved(dataset)), start, dataset)
+    settings = _with_defaults(settings.replace(**start.resolved(dataset)), start, dataset)
     assert settings.batch_size and settings.temperature
     encoder = start.encoder(dataset, settings.seed, _color(settings, start, learned, dataset))
     if learned:
@@ -49,13 +49,13 @@ def pretrain(data: str | Path | None = None, **options: Any) -> Result:
     views, unseen_views = _view_makers(settings)
     critic = Critic(ClipAndImage(encoder) if settings.views == "clips" else encoder)
     store, (rows, unseen) = Store(dataset.pixels), held_out(dataset)
-    feed = Feed(store, rows, settings.batch_size, settings.seed)
+    sampler = BatchSampler(store, rows, settings.batch_size, settings.seed)
 
     with Run(settings, dataset.fingerprint) as run:
         if settings.devices > 1 == hardware.world_size():
             return run.in_processes(settings.devices)
 
-        history = train((MoCo if settings.moco else Contrastive)(settings, feed, critic, views), "pretrain", run)
+        history = train((MoCo if settings.moco else Contrastive)(settings, sampler, critic, views), "pretrain", run)
         if not run.writes:
             return Result(run.path, {})
         estimate = shared_information(critic, unseen_views, store, unseen, settings.temperature)
@@ -63,11 +63,13 @@ def pretrain(data: str | Path | None = None, **options: Any) -> Result:
         if estimate.get("spread", 1) < COLLAPSED or estimate.get("i_nce", 1) < 0.01:
             warnings.append("The features have collapsed or learned nothing: they do not tell images apart.")
         say(*warnings)
-        model = start.model(ModelCard(reading=dataset.reading, encoder=encoder.card), encoder, dataset.hashes[rows])
+        model = start.model(
+            ModelConfig(preprocessing=dataset.preprocessing, encoder=encoder.config), encoder, dataset.hashes[rows]
+        )
         model.seen = np.union1d(model.seen, learned.seen) if learned else model.seen
         sections = [learning.information({"pretrained": estimate}), learning.view_pairs(views, store[rows[:8]])]
         if isinstance(encoder, SplitEncoder):
-            sections.append(learning.color_views(dataset, {str(encoder.card.color): encoder.color}))
+            sections.append(learning.color_views(dataset, {str(encoder.config.color): encoder.color}))
         report = render("Pretraining", [*sections, learning.history(history)], settings, dataset.notes, warnings)
         return run.finish(estimate | {"loss": history[-1]["loss"], "warnings": warnings}, report, model)
 
@@ -78,14 +80,14 @@ def _learned_views(settings: PretrainSettings) -> Model | None:
     if not Path(settings.views).exists():
         raise InputError(f"--views is {settings.views!r}: give a `views` run, or one of {', '.join(VIEW_NAMES)}")
     learned = load(settings.views)
-    if learned.card.encoder.color is None:
+    if learned.config.encoder.color is None:
         raise InputError(f"--views {settings.views} holds no color space: it must be a `views` run")
     return learned
 
 
-def _with_defaults(settings: PretrainSettings, start: Start, dataset: Dataset) -> PretrainSettings:
+def _with_defaults(settings: PretrainSettings, start: Initialization, dataset: Dataset) -> PretrainSettings:
     if start.earlier:
-        color = start.earlier.card.encoder.color
+        color = start.earlier.config.encoder.color
         settings = settings.filled(views=color.space if color else "simclr")
     elif settings.data == MOVING_MNIST:
         settings = settings.filled(views="clips")
@@ -101,17 +103,19 @@ def _with_defaults(settings: PretrainSettings, start: Start, dataset: Dataset) -
     )
 
 
-def _color(settings: PretrainSettings, start: Start, learned: Model | None, dataset: Dataset) -> ColorCard | None:
+def _color(
+    settings: PretrainSettings, start: Initialization, learned: Model | None, dataset: Dataset
+) -> ColorConfig | None:
     """The color transform that the views ask for, if they split channels."""
     if learned:
-        color = learned.card.encoder.color
+        color = learned.config.encoder.color
     elif settings.views in get_args(Space):
-        color = ColorCard.model_validate({"space": settings.views, "whiten": settings.whiten})
+        color = ColorConfig.model_validate({"space": settings.views, "whiten": settings.whiten})
     else:
         return None
     require_color(dataset, f"--views {settings.views}")
     if start.earlier:
-        own = start.earlier.card.encoder.color
+        own = start.earlier.config.encoder.color
         if learned or own is None or own.space != settings.views:
             raise InputError(f"--init {settings.init} brings its own views ({own or 'simclr'}): leave out --views")
     return color

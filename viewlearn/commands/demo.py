@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits, load_sample_images
 from viewlearn.console import say
 from viewlearn.data import write_table
 from viewlearn.errors import InputError
-from viewlearn.fitting.fit import fit
+from viewlearn.commands.fit import fit
 from viewlearn.runs import Result, new_folder
 from viewlearn.settings import DemoSettings
 

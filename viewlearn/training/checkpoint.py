@@ -25,7 +25,7 @@ QUICK_SECONDS, WORK_PER_CHECKPOINT, LONGEST_WAIT = 0.05, 20, 60
 History = list[dict[str, Any]]
 
 
-class Journal(pl.Callback):
+class CheckpointCallback(pl.Callback):
     """Closes each epoch, or part of a long one: review, then history, then checkpoint.
 
     Without a run, it keeps nothing on disk.
@@ -51,10 +51,10 @@ class Journal(pl.Callback):
         self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, batch: int, batch_idx: int
     ) -> None:
         self.sums = self.sums + torch.stack([figure.detach().float() for figure in outputs.values()])
-        epoch, position = divmod(batch, self.loop.feed.steps_per_epoch)
+        epoch, position = divmod(batch, self.loop.sampler.steps_per_epoch)
         self.done = batch + 1
         summed = position % self.loop.steps_between_records + 1
-        epoch_ends = position + 1 == self.loop.feed.steps_per_epoch or self.done == self.loop.steps
+        epoch_ends = position + 1 == self.loop.sampler.steps_per_epoch or self.done == self.loop.steps
         closes = epoch_ends or summed == self.loop.steps_between_records
         self.bar.update(self.task, completed=self.done)
         if closes or self.done % STEPS_BETWEEN_LOOKS == 0:
@@ -67,7 +67,7 @@ class Journal(pl.Callback):
     def _close(self, row: dict[str, Any], trainer: pl.Trainer) -> None:
         self.sums = 0.0
         self._require_finite(all(parameter.isfinite().all() for parameter in self.loop.parameters()))
-        self.history.append(row | self.loop.review(self.done - 1))
+        self.history.append(row | self.loop.validate(self.done - 1))
         if not (self.run and self.run.writes and self.checkpoint):
             return
         write_table(pd.DataFrame(self.history), self.run.path / "history.csv")

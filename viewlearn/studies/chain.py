@@ -7,10 +7,10 @@ from typing import Any
 from viewlearn.console import say
 from viewlearn.runs import Result, is_finished
 from viewlearn.settings import FinetuneSettings, PretrainSettings, ProbeSettings, Settings, ViewsSettings
-from viewlearn.stages.finetune import finetune
-from viewlearn.stages.pretrain import pretrain
-from viewlearn.stages.probe import probe
-from viewlearn.stages.views import learn_views
+from viewlearn.commands.finetune import finetune
+from viewlearn.commands.pretrain import pretrain
+from viewlearn.commands.probe import probe
+from viewlearn.commands.views import learn_views
 
 
 @dataclass(frozen=True)

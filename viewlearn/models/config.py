@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from viewlearn.data import Reading, Target
+from viewlearn.data import Preprocessing, Target
 from viewlearn.settings.shared import FlowKind, HeadName, Side, Space, Width
 
 FORMAT = 1
@@ -14,7 +14,7 @@ class _Card(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class ColorCard(_Card):
+class ColorConfig(_Card):
     space: Space
     flow: FlowKind | None = None
     whiten: bool = False
@@ -23,14 +23,14 @@ class ColorCard(_Card):
         return f"a {self.flow.upper()} flow from {self.space}" if self.flow else self.space
 
 
-class EncoderCard(_Card):
+class EncoderConfig(_Card):
     architecture: str
     width: Width | None  # Of the small encoder
     image_size: Side
-    color: ColorCard | None = None  # With one, each of its two views has a tower
+    color: ColorConfig | None = None  # With one, each of its two views has a tower
 
 
-class HeadCard(_Card):
+class HeadConfig(_Card):
     name: HeadName
     options: dict[str, Any] = {}
     scale: dict[str, Any]
@@ -41,9 +41,9 @@ class HeadCard(_Card):
         return self.options.get("period")
 
 
-class ModelCard(_Card):
+class ModelConfig(_Card):
     format: int = FORMAT
-    reading: Reading
-    encoder: EncoderCard
-    head: HeadCard | None = None
+    preprocessing: Preprocessing
+    encoder: EncoderConfig
+    head: HeadConfig | None = None
     mirror: bool = False  # Features are averaged over the image and its mirror image

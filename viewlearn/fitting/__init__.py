@@ -1,1 +1,0 @@
-"""`fit` and `demo`: the stages composed under a time budget."""
