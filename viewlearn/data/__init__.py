@@ -1,9 +1,11 @@
 """Files to arrays: tables, folders, images, splits and the decoded store."""
 
-from viewlearn.data.dataset import Dataset, Preprocessing, Size, Target
+from viewlearn.data.dataset import Dataset, Target
 from viewlearn.data.loading import Findings, check_dataset, load_dataset
+from viewlearn.data.preprocessing import Preprocessing, Size
+from viewlearn.data.sources import Images
 from viewlearn.data.store import cache_folder
-from viewlearn.data.stream import ImageBatch, Images, read_images
+from viewlearn.data.stream import ImageBatch, read_images
 from viewlearn.data.tables import write_table
 
 __all__ = [

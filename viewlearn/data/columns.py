@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from viewlearn.data.files import Locator, fold, is_image_name
+from viewlearn.data.files import is_image_name
+from viewlearn.data.locating import Locator, fold
 from viewlearn.data.splits import split_named
 from viewlearn.data.tables import PATH_HEADER, Column, Table, header_key
 from viewlearn.errors import InputError, NoSuchColumn

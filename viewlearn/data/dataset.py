@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-Size = tuple[int, int]  # Height and width, in pixels
+from viewlearn.data.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True)
@@ -21,17 +21,6 @@ class Target:
     levels: tuple[str, ...] = ()
     ordered: bool = True
     period: float | None = None
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """How files become pixels. It is saved with a model, so that prediction reads as training did.
-
-    The whole image is resized to `size`. `white` is the value that means white in files deeper than 8 bits.
-    """
-
-    size: Size
-    white: float | None = None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from viewlearn.data import columns
 from viewlearn.data.decoding import Packed, Unreadable
-from viewlearn.data.files import Locator, fold, images_under, is_image_name
+from viewlearn.data.files import images_under, is_image_name
+from viewlearn.data.locating import Locator, fold
 from viewlearn.data.splits import split_named
 from viewlearn.data.tables import TABLE_SUFFIXES, Column, Table, header_key, read_table
 from viewlearn.errors import InputError

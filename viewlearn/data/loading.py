@@ -10,10 +10,11 @@ import numpy as np
 
 from viewlearn.data import summary
 from viewlearn.data.copies import find_copies
-from viewlearn.data.dataset import Dataset, Preprocessing, Size
+from viewlearn.data.dataset import Dataset
 from viewlearn.data.decoding import side_of
 from viewlearn.data.listing import Entry, Listing, list_data, list_unlabeled
 from viewlearn.data.pixels import MAX_SIZE
+from viewlearn.data.preprocessing import Preprocessing, Size
 from viewlearn.data.splits import assign_splits, find_kin
 from viewlearn.data.stl10 import list_stl10
 from viewlearn.data.store import open_store

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from viewlearn.data.dataset import Preprocessing
 from viewlearn.data.decoding import Packed, Unreadable, side_of
+from viewlearn.data.preprocessing import Preprocessing
 
 MAX_SIZE = 1024
 # Pillow and hashlib release the interpreter's lock. The cap bounds the memory that huge photos take.

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from viewlearn.data.files import fold
+from viewlearn.data.locating import fold
 
 _SPELLINGS = {
     "train": ("train", "training", "trn"),

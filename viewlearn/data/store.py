@@ -15,9 +15,9 @@ import platformdirs
 from filelock import FileLock
 
 from viewlearn.data import copies
-from viewlearn.data.dataset import Preprocessing
 from viewlearn.data.decoding import Packed, Unreadable, decode
 from viewlearn.data.pixels import has_color, hash_of, is_deep, threads_for, to_square, white_for
+from viewlearn.data.preprocessing import Preprocessing
 from viewlearn.errors import InputError
 
 # Raise it whenever the same file would give other pixels or another hash.

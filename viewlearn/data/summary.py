@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from viewlearn.data.dataset import Preprocessing, Target
+from viewlearn.data.dataset import Target
 from viewlearn.data.listing import Entry
+from viewlearn.data.preprocessing import Preprocessing
 from viewlearn.data.store import Survey
 
 _MOST_COUNTS = 12

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from viewlearn.data.files import MAX_ROWS, fold, is_image_name
+from viewlearn.data.files import MAX_ROWS, is_image_name
+from viewlearn.data.locating import fold
 from viewlearn.errors import InputError
 from viewlearn.files import atomically
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from viewlearn.data.dataset import Target
-from viewlearn.data.files import fold
 from viewlearn.data.listing import Listing
+from viewlearn.data.locating import fold
 from viewlearn.data.numbers import read_numbers
 from viewlearn.errors import InputError
 
