@@ -16,6 +16,7 @@ from ordinal.rarity import shots
 from ordinal.regularizers.rank_n_contrast import RankNContrast
 from ordinal.regularizers.ranksim import RankSim
 from ordinal.scale import Scale
+from ordinal.stray_labels import strays
 
 __all__ = [
     "CORAL",
@@ -37,4 +38,5 @@ __all__ = [
     "coverage",
     "score",
     "shots",
+    "strays",
 ]
