@@ -15,7 +15,7 @@ def hierarchy(scale: Scale, split: str = "mass", sizes: Sequence[int] | None = N
     Classes have about equal mass √count, or equal width. Without `sizes` there are 2, 4, 8, … of them.
     """
     check_choice("split", split, ("mass", "width"))
-    mass = np.sqrt(scale.counts) if split == "mass" else np.diff(scale.edges) / scale.step
+    mass = np.sqrt(scale.counts) if split == "mass" else np.diff(scale.axis.edges) / scale.axis.step
     levels = _halvings(mass) if sizes is None else _sized_levels(mass, sizes)
     bins = np.arange(len(scale))
     return np.stack([*(np.searchsorted(cuts, bins, side="right") for cuts in levels), bins])

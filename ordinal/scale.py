@@ -1,13 +1,16 @@
 """The target scale: its ranks, and how many training samples each one has."""
 
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from ordinal.binning import MAX_BINS, bin_centers, choose_ranks
+from ordinal.binning import MAX_BINS, choose_ranks
 from ordinal.checks import Floats, Integers, Numbers, finite_array, finite_columns
+from ordinal.stray_labels import strays
+from ordinal.tails import spike_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,11 +21,17 @@ class Scale:
         values: (K,) the ranks, a read-only array.
         counts: (K,) training samples per bin, a read-only array.
         discrete: whether the ranks are grades, with nothing in between.
+        long_tailed: whether heads measure distance in ranks, so that 1 to 2 can be as far as 1,000 to 1,100.
+        spikes: the indices of ranks that hold much of the mass, such as zero. They are predicted exactly.
+        strays: training targets that were taken for typos or codes. They have no rank, no count and no loss.
     """
 
     values: Floats
     counts: Integers
     discrete: bool
+    long_tailed: bool = False
+    spikes: tuple[int, ...] = ()
+    strays: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         values, counts = finite_columns(ranks=self.values, counts=self.counts)
@@ -36,7 +45,7 @@ class Scale:
     def from_targets(cls, targets: Numbers, bins: int | None = None, *, ranks: Numbers | None = None) -> Self:
         """The scale of training targets of any shape. Give a number of `bins`, the `ranks`, or neither.
 
-        Named ranks are grades if every target is one of them.
+        Named ranks are grades if every target is one of them. Strays are left out, with a warning.
         """
         targets = finite_array("targets", targets).ravel()
         if targets.size == 0 or targets.min() == targets.max():
@@ -47,15 +56,38 @@ class Scale:
         if bins is not None and not 2 <= bins <= MAX_BINS:
             raise ValueError(f"bins must be between 2 and {MAX_BINS}, got {bins}")
 
-        if ranks is not None:
-            values, discrete = finite_array("ranks", ranks), True
-        elif bins is not None:
-            values, discrete = bin_centers(targets, bins), False
+        stray = strays(targets)
+        if ranks is None:
+            values, discrete, long_tailed = choose_ranks(targets[~stray], bins)
         else:
-            values, discrete = choose_ranks(targets)
-        empty = cls(values, np.zeros(values.shape, dtype=np.int64), discrete)
-        counts = np.bincount(empty.index(targets), minlength=len(values))
-        return cls(values, counts, discrete and bool(empty.holds(targets).all()))
+            values, discrete, long_tailed = finite_array("ranks", ranks), True, False
+        scale = cls(values, np.zeros(values.shape, dtype=np.int64), discrete, long_tailed)
+        stray &= (targets < values[0] - scale.tolerance) | (targets > values[-1] + scale.tolerance)
+        return scale._counting(targets[~stray], np.unique(targets[stray]))
+
+    def _counting(self, targets: Floats, left_out: Floats) -> Self:
+        """These ranks, with the counts and the spikes of the targets."""
+        if left_out.size:
+            named = ", ".join(f"{value:g}" for value in left_out[:5])
+            warnings.warn(f"targets that look like typos or codes for missing are left out: {named}", stacklevel=3)
+        discrete = self.discrete and bool(self.holds(targets).all())
+        spikes = spike_values(targets)
+        index = self.index(spikes)
+        on_rank = np.abs(self.values[index] - spikes) <= self.tolerance
+        return replace(
+            self,
+            counts=np.bincount(self.index(targets), minlength=len(self)),
+            discrete=discrete,
+            spikes=() if discrete else tuple(index[on_rank].tolist()),
+            strays=tuple(left_out.tolist()),
+        )
+
+    @property
+    def axis(self) -> "Scale":
+        """The scale on which heads measure distance: this one or, for a long tail, its ranks numbered from 0."""
+        if not self.long_tailed:
+            return self
+        return Scale(np.arange(len(self), dtype=np.float64), self.counts, self.discrete, spikes=self.spikes)
 
     @property
     def edges(self) -> Floats:
@@ -97,11 +129,20 @@ class Scale:
         return (self.edges[0] <= targets) & (targets <= self.edges[-1])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"values": self.values.tolist(), "counts": self.counts.tolist(), "discrete": self.discrete}
+        plain = {"values": self.values.tolist(), "counts": self.counts.tolist(), "discrete": self.discrete}
+        shape = {"long_tailed": self.long_tailed, "spikes": list(self.spikes), "strays": list(self.strays)}
+        return plain | {name: value for name, value in shape.items() if value}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(saved["values"], saved["counts"], saved["discrete"])
+        return cls(
+            saved["values"],
+            saved["counts"],
+            saved["discrete"],
+            saved.get("long_tailed", False),
+            tuple(saved.get("spikes", ())),
+            tuple(saved.get("strays", ())),
+        )
 
     def __len__(self) -> int:
         return len(self.values)

@@ -48,10 +48,15 @@ class Head(nn.Module):
             return self._predict(self._checked(features))
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
-        """One loss per target (...), free of the target's units."""
+        """One loss per target (...), free of the target's units. The scale's strays have none."""
         check_batch(features, targets)
         with without_autocast(features):
-            return self._loss(self._checked(features), targets.float())
+            features, targets = self._checked(features), targets.float()
+            if not self.scale.strays:
+                return self._loss(features, targets)
+            # Masking keeps the shapes fixed. A rank stands in for the stray, whose own loss could overflow.
+            stray = self.ranks.is_stray(targets)
+            return self._loss(features, targets.masked_fill(stray, self.ranks.origin)).masked_fill(stray, 0)
 
     def distribution(self, features: Tensor) -> Tensor | None:
         """Probabilities (..., K) over `scale.values`, or None if the head has none."""

@@ -78,7 +78,7 @@ class HCA(Head):
     def _loss(self, features: Tensor, targets: Tensor) -> Tensor:
         if self.stage == DISTILLATION:
             return self._distillation_loss(features.detach())
-        labels = self._pooled(self.soft_labels(targets, self.ranks.values), "sum")
+        labels = self._pooled(self.soft_labels(targets, self.ranks), "sum")
         return -(labels * self._log_softmax(self.teachers(features))).sum(-1)
 
     def _distillation_loss(self, features: Tensor) -> Tensor:

@@ -9,4 +9,4 @@ class L1(Regression):
     """loss = |prediction − y| / spread."""
 
     def _loss(self, features: Tensor, targets: Tensor) -> Tensor:
-        return (self._output(features) - self._standardized(targets)).abs()
+        return self._errors(features, targets).abs()

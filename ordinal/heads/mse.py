@@ -9,4 +9,4 @@ class MSE(Regression):
     """loss = ((prediction − y) / spread)²."""
 
     def _loss(self, features: Tensor, targets: Tensor) -> Tensor:
-        return (self._output(features) - self._standardized(targets)).square()
+        return self._errors(features, targets).square()

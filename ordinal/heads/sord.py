@@ -34,7 +34,7 @@ class SORD(Head):
         self.linear = nn.Linear(width, len(self.scale))
 
     def _loss(self, features: Tensor, targets: Tensor) -> Tensor:
-        labels = self.soft_labels(targets, self.ranks.values)
+        labels = self.soft_labels(targets, self.ranks)
         return -(labels * self.linear(features).log_softmax(-1)).sum(-1)
 
     def _distribution(self, features: Tensor) -> Tensor:

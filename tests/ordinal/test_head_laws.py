@@ -13,7 +13,7 @@ from ordinal.hierarchy import hierarchy
 
 def perfect_fit(head, targets):
     """SORD's prediction when its distribution is the soft label itself."""
-    return head.ranks.decode(head.soft_labels(torch.tensor(targets), head.ranks.values))
+    return head.ranks.decode(head.soft_labels(torch.tensor(targets), head.ranks))
 
 
 def test_only_the_expectation_is_pulled_inward():
@@ -35,7 +35,7 @@ def test_angles_wrap_around(decoding):
 
 def test_the_log_distance_treats_half_and_double_alike():
     head = ordinal.SORD(1, [1, 2, 4, 8, 16] * 100, distance="log", softness=2)
-    label = head.soft_labels(torch.tensor(4.0), head.ranks.values)
+    label = head.soft_labels(torch.tensor(4.0), head.ranks)
     assert_close(label, (-(torch.arange(-2.0, 3) ** 2) / 2).softmax(0))
 
 
@@ -46,7 +46,7 @@ def test_soft_labels_narrow_as_the_targets_grow_in_number():
 
 def test_a_custom_distance_is_used_as_given():
     head = ordinal.SORD(1, range(3), distance=lambda y, r: 3 * (r - y).relu())
-    assert_close(head.soft_labels(torch.tensor(1.0), head.ranks.values), torch.tensor([0, 0, -3.0]).softmax(0))
+    assert_close(head.soft_labels(torch.tensor(1.0), head.ranks), torch.tensor([0, 0, -3.0]).softmax(0))
 
 
 @pytest.mark.parametrize(

@@ -36,10 +36,11 @@ def test_a_lattice_keeps_its_empty_points():
 
 @pytest.mark.parametrize("count", [30, 1000])
 def test_an_outlier_does_not_squeeze_the_bins(count):
-    plain, spoiled = Scale.from_targets(PRICES[:count]), Scale.from_targets([*PRICES[:count], 1e12])
+    with pytest.warns(UserWarning, match=r"left out: 1e\+12"):
+        plain, spoiled = Scale.from_targets(PRICES[:count]), Scale.from_targets([*PRICES[:count], 1e12])
     assert spoiled.counts.max() < 0.15 * count
     assert spoiled.spread < 1.3 * plain.spread
-    assert spoiled.counts.sum() == count + 1
+    assert (spoiled.counts.sum(), spoiled.strays) == (count, (1e12,))
 
 
 @pytest.mark.parametrize("targets", TARGETS.values(), ids=TARGETS)
