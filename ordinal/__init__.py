@@ -1,5 +1,6 @@
 """Imbalanced and ordinal regression for PyTorch, on features of any kind."""
 
+from ordinal.detection import threshold_score
 from ordinal.heads.balanced_mse import BalancedMSE
 from ordinal.heads.base import Head, Stage
 from ordinal.heads.classes import Classes
@@ -10,7 +11,7 @@ from ordinal.heads.l1 import L1
 from ordinal.heads.mse import MSE
 from ordinal.heads.sord import SORD
 from ordinal.intervals import Intervals, TooFewToCalibrate
-from ordinal.metrics import coverage, score
+from ordinal.metrics import compare, coverage, score
 from ordinal.objective import Objective
 from ordinal.rarity import shots
 from ordinal.regularizers.rank_n_contrast import RankNContrast
@@ -35,8 +36,10 @@ __all__ = [
     "Scale",
     "Stage",
     "TooFewToCalibrate",
+    "compare",
     "coverage",
     "score",
     "shots",
     "strays",
+    "threshold_score",
 ]
