@@ -47,7 +47,8 @@ class Ranks(nn.Module):
             return targets
         below = (targets.unsqueeze(-1) > self.values[1:-1]).sum(-1)
         lower, upper = self.values[below], self.values[below + 1]
-        return below + ((targets - lower) / (upper - lower)).clamp(0, 1)
+        gaps = (upper - lower).clamp_min(torch.finfo(lower.dtype).tiny)  # Two grades may be one in float32.
+        return below + ((targets - lower) / gaps).clamp(0, 1)
 
     def from_axis(self, positions: Tensor) -> Tensor:
         """The inverse of `to_axis`."""

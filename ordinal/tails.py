@@ -14,6 +14,8 @@ MIN_SPIKE_COUNT = 8
 LONG_TAIL_GAIN = 0.5
 # The axis is fitted to at most this many quantiles, which bounds the time for dense targets.
 MAX_QUANTILES = 2000
+# Ranks within a unit this small, relative to their size, can still be told apart in float32.
+FLOAT32_RESOLUTION = 1e-4
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def long_tail(targets: Floats) -> Warp | None:
     for center in (values[0], values[len(values) // 2], values[-1]):
         distances = np.abs(values - center)
         # A smaller unit would spend the ranks on the few targets that happen to lie nearest to the center.
-        smallest = np.quantile(distances[distances > 0], 0.1)
+        smallest = max(np.quantile(distances[distances > 0], 0.1), FLOAT32_RESOLUTION * abs(center))
         warps += [Warp(center, unit) for unit in np.geomspace(smallest, distances.max(), 24)]
     best = max(warps, key=lambda warp: warp.log_likelihood(values))
     return best if best.log_likelihood(values) + np.log(values.std()) > LONG_TAIL_GAIN else None
