@@ -4,6 +4,7 @@ from viewlearn.data.dataset import Dataset, Target
 from viewlearn.data.loading import Findings, check_dataset, load_dataset
 from viewlearn.data.preprocessing import Preprocessing, Size
 from viewlearn.data.sources import Images
+from viewlearn.data.split_table import write_splits
 from viewlearn.data.store import cache_folder
 from viewlearn.data.stream import ImageBatch, read_images
 from viewlearn.data.tables import write_table
@@ -20,5 +21,6 @@ __all__ = [
     "check_dataset",
     "load_dataset",
     "read_images",
+    "write_splits",
     "write_table",
 ]

@@ -39,6 +39,7 @@ class Dataset:
     notes: tuple[str, ...]  # What was read and how, what was left out and why
     files: list[str] = field(default_factory=list)  # Absolute paths, where the images are files
     columns: dict[str, list[str]] = field(default_factory=dict)  # The table's columns as text, by their headers
+    group_names: list[str] = field(default_factory=list)  # The user's own name, or else one image's name
 
     @property
     def labeled(self) -> np.ndarray:

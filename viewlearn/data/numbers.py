@@ -1,10 +1,35 @@
-"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, $1,234 or 12 %."""
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, $1,234 or 12 %, and units after them."""
 
 import math
 import re
 from collections.abc import Collection
 
 from viewlearn.errors import InputError
+
+# How programs and people write that there is no value, in lower case. Among words, only the first set can mean that.
+NO_VALUE = frozenset(
+    (
+        "na",
+        "n/a",
+        "n.a.",
+        "n.a",
+        "n\\a",
+        "#n/a",
+        "#na",
+        "<na>",
+        "nan",
+        "null",
+        "\\n",
+        "?",
+        "??",
+        "???",
+        ".",
+        "-",
+        "–",
+        "—",
+    )
+)
+NO_NUMBER = NO_VALUE | {"", "--", "---", "missing", "unknown", "unk", "unlabeled", "unlabelled", "not available", "tbd"}
 
 # The full-width forms of East Asian keyboards become ASCII, and currency and percent signs go.
 _PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans("−", "-", "$€£¥%＄￡￥％")
@@ -15,6 +40,7 @@ def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(rf"([+-]?)\s*({whole})(?:[{decimal}](\d*))?([eE][+-]?\d+)?")
 
 
+_WITH_UNIT = re.compile(r"(.*\d)\s*((?:[^\W\d_]|°)(?:[^\W\d_]|[°/. ])*[23]?)")
 _POINT, _COMMA = _notation(".", ","), _notation(",", ".")
 
 
@@ -31,6 +57,15 @@ def read_numbers(cells: dict[str, str], separator: str) -> dict[str, float]:
             remedy = f"with {mark!r} as the decimal mark and no thousands separator" if mark else "as numbers"
             raise InputError(f"{where}: {cell!r} could be {low:g} or {high:g}. Save the targets {remedy}.")
     return comma if mark == "," else point
+
+
+def split_unit(cell: str) -> tuple[str, str]:
+    """`20 Years` is `20` and `year`. A cell that is not a number with a unit is itself, and a blank."""
+    match = _WITH_UNIT.fullmatch(cell)
+    if not match or all(_read(match[1], notation) is None for notation in (_POINT, _COMMA)):
+        return cell, ""
+    unit = match[2].lower().rstrip(". ")
+    return match[1], unit.removesuffix("s") if len(unit) > 2 else unit
 
 
 def _read_all(cells: Collection[str], notation: re.Pattern[str]) -> dict[str, float]:

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from viewlearn.data.columns import path_column
 from viewlearn.data.decoding import Source, Unreadable
 from viewlearn.data.files import images_under
-from viewlearn.data.locating import Locator
-from viewlearn.data.tables import TABLE_SUFFIXES, read_table
+from viewlearn.data.paths import open_table
+from viewlearn.data.tables import TABLE_SUFFIXES
 from viewlearn.errors import InputError
 
 _One = str | Path | Image.Image | np.ndarray
@@ -49,12 +48,5 @@ def _name_files(given: Path) -> Iterable[Named]:
         return images_under(path)
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return [(str(given), str(path))]
-    paths, locator = path_column(read_table(path))
-    return ((name, _locate(locator, name)) for name in paths.cells)
-
-
-def _locate(locator: Locator, name: str) -> str | Unreadable:
-    try:
-        return locator.find(name)
-    except Unreadable as error:
-        return error
+    located = open_table(path)
+    return zip(located.paths.cells, located.files, strict=True)

@@ -24,7 +24,7 @@ def list_stl10() -> Listing:
         entries = [entry for part in ("train", "test", "unlabeled") for entry in _entries(folder, part)]
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"STL-10 in {folder} is damaged ({error}). Delete it to download it again.") from error
-    return Listing(entries, notes=[f"stl10: {len(entries):,} images from {folder}."])
+    return Listing(entries, ("label",), notes=[f"stl10: {len(entries):,} images from {folder}."])
 
 
 def _entries(folder: Path, part: str) -> list[Entry]:
@@ -40,7 +40,7 @@ def _entries(folder: Path, part: str) -> list[Entry]:
     if rest or len(labels) != count:
         raise ValueError(f"{file.name} is cut short")
     return [
-        Entry(f"{part}/{index}", Packed(str(file), index * _BYTES, _SIDE), f"stl10 {part}/{index}", label, split)
+        Entry(f"{part}/{index}", Packed(str(file), index * _BYTES, _SIDE), f"stl10 {part}/{index}", (label,), split)
         for index, label in enumerate(labels)
     ]
 
