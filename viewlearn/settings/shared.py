@@ -1,8 +1,9 @@
 """The options that several verbs share. `None` means: chosen for the data and the hardware."""
 
-from typing import Annotated, ClassVar, Literal, Self
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from viewlearn.settings.base import Location, NameOrPath, Seed
 from viewlearn.settings.data import DataSettings
@@ -14,6 +15,19 @@ Reweight = Literal["none", "sqrt-inverse", "inverse"]
 Factor = Literal["digit", "position", "background"]
 Side = Annotated[int, Field(ge=16, le=1024)]
 Width = Annotated[int, Field(ge=1, le=256)]
+Coverage = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _height_and_width(size: Any) -> Any:
+    """128 is a square, and 96x384 is a height and a width."""
+    sides = re.split(r"\s*[x×,]\s*", size.strip().lower()) if isinstance(size, str) else size
+    sides = sides if isinstance(sides, list | tuple) else [sides]
+    if len(sides) not in (1, 2):
+        raise ValueError("give one side, such as 128, or the height and the width, such as 96x384")
+    return sides[0], sides[-1]
+
+
+ImageSize = Annotated[tuple[Side, Side], BeforeValidator(_height_and_width)]
 
 
 class RunSettings(DataSettings):
@@ -31,9 +45,9 @@ class TrainingSettings(RunSettings):
     width: Width | None = None
     """The channels of the small encoder's first layer. Default: 32, and 16 for `views`."""
     init: NameOrPath | None = None
-    """Where weights come from: a run folder, or public weights such as timm/resnet18.tv_in1k."""
-    image_size: Side | None = None
-    """The side of the square that the encoder sees. Default: from the images, and 32 for `views`."""
+    """Where weights come from: a run folder, or pretrained weights such as timm/resnet18.tv_in1k."""
+    image_size: ImageSize | None = None
+    """What the encoder sees: a square's side, or height x width, as in 96x384. Default: from the images, and 32 for `views`."""
     epochs: PositiveInt | None = None
     """Passes over the training images. Default: from their number."""
     steps: PositiveInt | None = None

@@ -6,12 +6,13 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, field
 
 from viewlearn.settings.base import Commas, NameOrPath
 from viewlearn.settings.shared import (
+    Coverage,
     Factor,
     FlowKind,
     HeadName,
+    ImageSize,
     Reweight,
     RunSettings,
-    Side,
     Space,
     TrainingSettings,
 )
@@ -106,11 +107,11 @@ class ProbeSettings(RunSettings):
     positional = ("run", "data")
 
     run: NameOrPath
-    """A run folder, or public weights such as timm/resnet18.tv_in1k."""
+    """A run folder, or pretrained weights such as timm/resnet18.tv_in1k."""
     head: Literal["mse", "sord", "classes"] | None = None
     """The linear head. Default: mse (ridge regression) for ordered targets, else classes."""
-    image_size: Side | None = None
-    """The side of the square that the encoder sees. Default: the run's."""
+    image_size: ImageSize | None = None
+    """What the encoder sees: a square's side, or height x width, as in 96x384. Default: the run's."""
     neighbors: int = Field(default=20, ge=1)
     """How many training images vote."""
 
@@ -168,7 +169,7 @@ class FinetuneSettings(TrainingSettings):
     """Finished runs whose joint prediction labels the unlabeled images (self-training)."""
     taught: int | None = Field(default=None, ge=2)
     """The most unlabeled images for the teachers to label. Default: all."""
-    coverage: float = Field(default=0.9, gt=0, lt=1)
+    coverage: Coverage = 0.9
     """The share of true values that the prediction intervals hold."""
 
     def head_options(self) -> dict[str, Any]:
