@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -30,3 +31,20 @@ def table(tmp_path, save):
         return tmp_path / name
 
     return table
+
+
+@pytest.fixture
+def many(tmp_path, save):
+    """Writes a table and its images. A column is a list, or a function of the row."""
+
+    def many(count, name="labels.csv", **columns):
+        columns = {"path": lambda row: f"images/{row}.png"} | columns
+        frame = pd.DataFrame(
+            {key: map(make, range(count)) if callable(make) else make for key, make in columns.items()}
+        )
+        for path in frame.path:
+            save(path)
+        frame.to_csv(tmp_path / name, index=False)
+        return tmp_path / name
+
+    return many

@@ -62,18 +62,20 @@ def test_views_share_the_chosen_factors_and_no_others(plain, shared):
 
 
 def test_positions_are_long_tailed_in_training_only(settings):
-    dataset = still_frames(settings.replace(target="position", tail=100, scenes=1000))
-    assert dataset.targets[dataset.rows("train")].mean() < 9 < 15 < dataset.targets[dataset.rows("test")].mean()
+    dataset = still_frames(settings.replace(target=("position",), tail=100, scenes=1000))
+    assert (
+        dataset.labels[:, 0][dataset.rows("train")].mean() < 9 < 15 < dataset.labels[:, 0][dataset.rows("test")].mean()
+    )
 
 
 def test_every_target_labels_the_same_frames(settings):
-    digit, background = (still_frames(settings.replace(target=name)) for name in ("digit", "background"))
+    digit, background = (still_frames(settings.replace(target=(name,))) for name in ("digit", "background"))
     assert np.array_equal(digit.hashes, background.hashes)
-    assert len(digit.target.levels) == 10 and background.target.levels == ("large", "medium", "small")
+    assert len(digit.targets[0].levels) == 10 and background.targets[0].levels == ("large", "medium", "small")
 
 
 def test_missing_digits_and_unknown_targets_are_named(settings, tmp_path):
     with pytest.raises(InputError, match="--digits"):
         still_frames(settings.replace(digits=tmp_path))
     with pytest.raises(InputError, match="digit, background, position"):
-        still_frames(settings.replace(target="speed"))
+        still_frames(settings.replace(target=("speed",)))

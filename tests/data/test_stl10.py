@@ -33,15 +33,15 @@ def official(tmp_path, monkeypatch):
 
 
 def test_stl10_reads_as_in_torchvision(official):
-    data = load_dataset("stl10", size=lambda side: side)
+    data = load_dataset("stl10", size=lambda size, count: size)
     expected = [item for part in ("train", "test", "unlabeled") for item in STL10(official, part)]
     assert np.array_equal(data.pixels, [np.asarray(image) for image, _ in expected])
-    assert np.nan_to_num(data.targets, nan=-1).tolist() == [label for _, label in expected]
-    assert data.target.levels == ("airplane", "bird", "car")
+    assert np.nan_to_num(data.labels[:, 0], nan=-1).tolist() == [label for _, label in expected]
+    assert data.targets[0].levels == ("airplane", "bird", "car")
     assert data.splits[6:].tolist() == ["test"] * 3 + ["train"] * 4
 
 
 def test_a_failed_download_says_what_to_do(official, tmp_path):
     (tmp_path / "stl10.tar.gz").unlink()
     with pytest.raises(InputError, match="Put that file into"):
-        load_dataset("stl10", size=8)
+        load_dataset("stl10", size=(8, 8))

@@ -2,7 +2,9 @@
 
 from viewlearn.data.dataset import Dataset, Target
 from viewlearn.data.loading import Findings, check_dataset, load_dataset
+from viewlearn.data.memory import GROUP_COLUMN, to_files
 from viewlearn.data.preprocessing import Preprocessing, Size
+from viewlearn.data.records import label_names
 from viewlearn.data.sources import Images
 from viewlearn.data.split_table import write_splits
 from viewlearn.data.store import cache_folder
@@ -10,6 +12,7 @@ from viewlearn.data.stream import ImageBatch, read_images
 from viewlearn.data.tables import write_table
 
 __all__ = [
+    "GROUP_COLUMN",
     "Dataset",
     "Findings",
     "ImageBatch",
@@ -19,8 +22,10 @@ __all__ = [
     "Target",
     "cache_folder",
     "check_dataset",
+    "label_names",
     "load_dataset",
     "read_images",
+    "to_files",
     "write_splits",
     "write_table",
 ]

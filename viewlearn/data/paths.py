@@ -106,6 +106,7 @@ def _path_column(table: Table, finder: _Finder) -> Column:
     if len(candidates) > 1:
         candidates = [column for column in candidates if finder.finds(samples[column])] or candidates
     candidates = matching(PATH_HEADER, candidates) or candidates
+    candidates = [column for column in candidates if column.key == "path"] or candidates
     # Where files are called 1, 2, 3, grades look like names too. But grades repeat, and other numbers miss.
     candidates = [column for column in candidates if len(set(column.cells)) == len(column.cells)] or candidates
     if len(candidates) > 1:

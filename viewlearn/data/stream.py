@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -22,12 +23,15 @@ class ImageBatch:
     errors: dict[int, str]  # Why the image at a position is unreadable; its pixels mean nothing
 
 
-def read_images(images: Images, preprocessing: Preprocessing, *, batch: int = 256) -> Iterator[ImageBatch]:
-    """Batches in input order, from a folder, a table, or one or many files, PIL images or arrays.
+def read_images(
+    images: Images, preprocessing: Preprocessing, *, batch: int = 256, folder: str | Path | None = None
+) -> Iterator[ImageBatch]:
+    """Batches in input order, from a folder, a table, files, or any of the forms in memory that training takes.
 
-    The next batch is decoded while the caller works on this one.
+    An unreadable file is among its batch's `errors`; an unreadable image in memory raises an `InputError`.
+    `folder` is where a table's images are. The next batch is decoded while the caller works on this one.
     """
-    return _batches(iter(name_images(images)), preprocessing, batch)
+    return _batches(iter(name_images(images, preprocessing.white is not None, folder)), preprocessing, batch)
 
 
 def _batches(named: Iterator[Named], preprocessing: Preprocessing, size: int) -> Iterator[ImageBatch]:
@@ -57,6 +61,8 @@ def _start(
                     raise source
                 pixels[position] = to_square(decode(source), preprocessing)
             except Unreadable as error:
+                if isinstance(source, Image.Image | np.ndarray):
+                    raise InputError(f"Image {batch.names[position]}: {error}.") from error
                 batch.errors[position] = str(error)
 
     # A lazily opened PIL image cannot load on two threads at once, and a caller may pass one twice.
