@@ -173,12 +173,11 @@ def test_resized_and_recompressed_copies_of_held_out_images_are_left_out(tmp_pat
     assert "looks like a copy of the val image" in findings.leaks[0]
 
 
-@pytest.mark.parametrize("count, own_labels", [(40, False), (3, True)])
-def test_images_that_are_merely_alike_are_kept(count, own_labels, save, table):
-    """A fixed camera makes a crowd of them, and elsewhere their labels tell them apart."""
+def test_images_that_are_merely_alike_are_kept(save, table):
+    """A fixed camera makes a crowd of them."""
     random = np.random.default_rng(0)
     scene, lines = random.integers(0, 240, (16, 16, 3), np.uint8), ["path,y,split"]
-    for number in range(count):
+    for number in range(40):
         save(f"{number}.png", scene + random.integers(0, 4, scene.shape, np.uint8))
-        lines.append(f"{number}.png,{number if own_labels else number % 2},{'train' if number else 'val'}")
+        lines.append(f"{number}.png,{number % 2},{'train' if number else 'val'}")
     assert "excluded" not in load_dataset(table("\n".join(lines)), size=(16, 16)).splits

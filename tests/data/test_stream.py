@@ -10,7 +10,7 @@ from viewlearn.errors import InputError
 
 def test_every_kind_of_input_reads_as_in_training(tmp_path, table):
     path = table("path\n" + "\n".join(f"{letter}.png" for letter in "abcdefgh"))
-    data = load_dataset(path, size=5)
+    data = load_dataset(path, size=(5, 5))
     files = [tmp_path / name for name in data.names]
     arrays = [np.asarray(Image.open(file)) for file in files]
     for images in (tmp_path, str(path), files, arrays, np.stack(arrays), map(Image.open, files)):
@@ -24,7 +24,7 @@ def test_every_kind_of_input_reads_as_in_training(tmp_path, table):
 def test_unreadable_rows_keep_their_place(tmp_path, table):
     (tmp_path / "b.png").write_text("no image")
     path = table("path,age,weight\nc.png,1,2\nb.png,x,\ngone.png,3,4\na.png,5,6\n")
-    batch = next(read_images(path, Preprocessing(8)))
+    batch = next(read_images(path, Preprocessing((8, 8))))
     assert batch.names == ["c.png", "b.png", "gone.png", "a.png"]
     assert sorted(batch.errors) == [1, 2]
     assert np.array_equal(batch.pixels[3], Image.open(tmp_path / "a.png"))
@@ -33,7 +33,7 @@ def test_unreadable_rows_keep_their_place(tmp_path, table):
 def test_only_one_batch_is_read_ahead():
     counter = itertools.count()
     endless = (np.zeros((4, 4), np.uint8) for _ in counter)
-    assert next(read_images(endless, Preprocessing(4), batch=2)).names == ["0", "1"]
+    assert next(read_images(endless, Preprocessing((4, 4)), batch=2)).names == ["0", "1"]
     assert next(counter) == 4
 
 
@@ -43,4 +43,4 @@ def test_only_one_batch_is_read_ahead():
 )
 def test_what_is_not_images_is_refused(images, message):
     with pytest.raises(InputError, match=message):
-        list(read_images(images, Preprocessing(8)))
+        list(read_images(images, Preprocessing((8, 8))))

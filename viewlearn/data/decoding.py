@@ -1,34 +1,46 @@
-"""One image to the upright picture that a viewer shows.
+"""One file, PIL image or array to the upright picture that a viewer shows.
 
-A picture is an (H, W, 3) uint8 array or, from a source deeper than 8 bits, an (H, W, C) array of the source's
-own values, with 1, 3 or 4 channels. `pixels.py` brings both to the stored square.
+The libraries of the rarer formats are imported when a file needs them, since each would slow every start.
 """
 
-import re
-import sys
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
-MAX_PIXELS = 120_000_000
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+from viewlearn.data.formats import FORMAT_NAMES, HEAD_BYTES, format_of
+from viewlearn.data.picture import (
+    MAX_PIXELS,
+    Picture,
+    Unreadable,
+    check_pixel_count,
+    values_of_array,
+    values_of_image,
+)
+from viewlearn.data.preprocessing import Size, TiffReader
+
 # Large JPEGs are decoded at 1/2 to 1/8 scale, down to this side. It is fixed, not the stored size, so that a
 # photo has one hash at every size.
 DRAFT_SIDE = 480
 
-_TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels"
-_WIDE_COLOR = re.compile(r"RGB[AX]?;16([BLN])")
+_TRANSPOSES = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
-# Pillow warns from 89 million pixels, below our own limit.
+# Pillow warns from 89 million pixels, below our own limit, and about metadata that we do not use.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
-
-class Unreadable(Exception):
-    """An image cannot be used. The message says why, and the caller says which."""
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+# Its limit of 1 MB for a color profile or a comment is below what printers and editors write.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,106 +55,139 @@ class Packed:
 Source = str | Packed | Image.Image | np.ndarray
 
 
-def decode(source: Source) -> np.ndarray:
-    """The picture in a file, a PIL image or an array."""
+def decode(source: Source, tiff_reader: TiffReader = "tifffile", *, least: Size | None = None) -> Picture:
+    """The picture in a file, a PIL image or an array. A large JPEG is shrunk on the way, but not below `least`."""
     try:
         if isinstance(source, str):
             # Given a name, Pillow maps a plain TIFF into memory, and garbles it if it is also rotated.
-            with Path(source).open("rb") as file:
-                return _from_file(file)
+            with open(source, "rb") as file:  # noqa: PTH123 (a Path per image is slow)
+                return _from_file(file, tiff_reader, max(DRAFT_SIDE, *least) if least else DRAFT_SIDE)
         if isinstance(source, Packed):
-            return np.memmap(source.file, np.uint8, "r", source.offset, (3, source.side, source.side)).T
-        if isinstance(source, Image.Image):
-            return _from_image(ImageOps.exif_transpose(source))
-        return _from_array(source)
-    except (Unreadable, MemoryError):
+            return Picture(np.memmap(source.file, np.uint8, "r", source.offset, (3, source.side, source.side)).T)
+        return Picture(
+            values_of_image(_upright(source)) if isinstance(source, Image.Image) else values_of_array(source)
+        )
+    except (Unreadable, MemoryError, ImportError):
         raise
     except Image.DecompressionBombError as error:
-        raise Unreadable(_TOO_LARGE) from error
-    except Exception as error:  # Pillow's decoders report damage with a dozen types of exception.
-        raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
+        raise Unreadable(f"more than the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise Unreadable("damaged: its header cannot be read") from error
+    except Exception as error:  # Decoders report damage with a dozen types of exception.
+        raise Unreadable(getattr(error, "strerror", None) or f"damaged: {' '.join(str(error).split())}") from error
 
 
-def side_of(source: str | Packed) -> float | None:
-    """The side of a square with the image's area, from its header; None when it cannot be read."""
+def size_of(source: str | Packed) -> Size | None:
+    """The upright height and width, from the header; None when it cannot be read."""
     if isinstance(source, Packed):
-        return source.side
-    try:
-        with Image.open(source, formats=FORMATS) as image:
-            return (image.width * image.height) ** 0.5
-    except Exception:  # `decode` will say what is wrong with it.
-        return None
+        return source.side, source.side
+    with suppress(Exception), open(source, "rb") as file:  # noqa: PTH123 (`decode` will say what is wrong)
+        kind = _format(file)
+        if kind == "DICOM":
+            from viewlearn.data.dicom import dicom_size
+
+            return dicom_size(file)
+        if kind == "TIFF":
+            from viewlearn.data.tiff import tiff_size
+
+            return tiff_size(file)
+        image = _open(file, kind)
+        # Pillow decodes a whole PNG to look for EXIF after the pixels.
+        turned = "exif" in image.info and _orientation(image) > 4
+        return (image.width, image.height) if turned else (image.height, image.width)
+    return None
 
 
-def _from_file(file: BinaryIO) -> np.ndarray:
+def _format(file: BinaryIO) -> str:
+    head = file.read(HEAD_BYTES)
+    file.seek(0)
+    if kind := format_of(head):
+        return kind
+    raise Unreadable(f"not an image in {FORMAT_NAMES} format" if head else "the file is empty")
+
+
+def _open(file: BinaryIO, kind: str) -> Image.Image:
+    if kind == "HEIF" and kind not in Image.OPEN:
+        import pi_heif
+
+        pi_heif.register_heif_opener()
+    file.seek(0)
+    image = Image.open(file, formats=(kind,))
+    check_pixel_count(image.height, image.width)
+    return image
+
+
+def _from_file(file: BinaryIO, tiff_reader: TiffReader, draft_side: int) -> Picture:
+    kind = _format(file)
+    if kind == "DICOM":
+        from viewlearn.data.dicom import read_dicom
+
+        return read_dicom(file)
+    if kind == "TIFF":
+        from viewlearn.data.tiff import read_tiff
+
+        if (tiff_reader == "tifffile" or not _pillow_opens_whole(file)) and (picture := read_tiff(file)):
+            return picture
+    with _open(file, kind) as image:
+        if (values := _wide_color(image, file)) is not None:
+            return Picture(values_of_array(values))
+        width = image.width
+        if kind == "JPEG":
+            image.draft(None, (draft_side, draft_side))
+        shrunk = image.width < width
+        values = values_of_image(_upright(image))
+        if (
+            image.mode == "I;16"
+            and kind == "TIFF"
+            and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0
+        ):
+            values = ~values  # Zero is white here, which Pillow heeds only up to 8 bits.
+        return Picture(values, shrunk=shrunk)
+
+
+def _pillow_opens_whole(file: BinaryIO) -> bool:
     try:
-        image = Image.open(file, formats=FORMATS)
+        return not _has_wide_color(_open(file, "TIFF"))
     except UnidentifiedImageError:
-        return _from_float_color_tiff(file)
-    with image:
-        if image.width * image.height > MAX_PIXELS:
-            raise Unreadable(f"{image.width:,} × {image.height:,} is {_TOO_LARGE}")
-        if image.tile and _WIDE_COLOR.fullmatch(_raw_mode(image.tile[0].args)):
-            return _from_wide_color(image, file)
-        image.draft(None, (DRAFT_SIDE, DRAFT_SIDE))
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode == "I;16" and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0:
-            return ~_from_image(image)  # Zero is white here, which Pillow heeds only up to 8 bits.
-        return _from_image(image)
+        return False
+    finally:
+        file.seek(0)
 
 
-def _from_image(image: Image.Image) -> np.ndarray:
-    if image.mode.startswith(("I", "F")):
-        return _from_array(np.asarray(image))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+def _has_wide_color(image: Image.Image) -> bool:
+    """Whether it has 16-bit color, of which Pillow would keep the upper 8 bits."""
+    return image.mode in ("RGB", "RGBA") and any(
+        mode in str(tile.args) for tile in getattr(image, "tile", ())[:1] for mode in ("RGB;16", "RGBA;16", "RGBX;16")
+    )
 
 
-def _from_array(array: np.ndarray) -> np.ndarray:
-    channels = array[..., None] if array.ndim == 2 else array
-    if channels.ndim != 3 or channels.shape[2] not in (1, 3, 4) or not array.size:
-        raise Unreadable(f"has shape {array.shape}; an image is (height, width) or (height, width, 1, 3 or 4)")
-    if array.dtype.kind not in "buif":
-        raise Unreadable(f"holds {array.dtype}, not numbers")
-    if array.dtype in (np.uint8, np.bool_):
-        return _from_image(Image.fromarray(channels[..., 0] if channels.shape[2] == 1 else channels))
-    return np.nan_to_num(channels, posinf=0, neginf=0)
+def _wide_color(image: Image.Image, file: BinaryIO) -> np.ndarray | None:
+    """All the bits of a PNG or JPEG 2000 with deep color; None for any other image."""
+    if image.format == "JPEG2000" and image.mode in ("RGB", "RGBA"):
+        import imagecodecs
 
+        file.seek(0)
+        return imagecodecs.jpeg2k_decode(file.read())
+    if image.format != "PNG" or not _has_wide_color(image):
+        return None
+    import imagecodecs
 
-def _raw_mode(decoder_arguments: object) -> str:
-    return str(decoder_arguments[0] if isinstance(decoder_arguments, tuple) else decoder_arguments)
-
-
-def _from_wide_color(image: Image.Image, file: BinaryIO) -> np.ndarray:
-    """16-bit color. Pillow keeps each sample's high byte; told the other byte order, it keeps the low one."""
-    high = np.asarray(ImageOps.exif_transpose(image), np.uint16)
-    again = Image.open(file, formats=FORMATS)
-    again.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in again.tile]
-    return high << 8 | np.asarray(ImageOps.exif_transpose(again))
-
-
-def _other_byte_order(arguments: tuple | str | None) -> tuple | str:
-    mode = _raw_mode(arguments)
-    little = mode.endswith("L") or (mode.endswith("N") and sys.byteorder == "little")
-    swapped = mode[:-1] + ("B" if little else "L")
-    return (swapped, *arguments[1:]) if isinstance(arguments, tuple) else swapped
-
-
-def _from_float_color_tiff(file: BinaryIO) -> np.ndarray:
-    """The one common kind of TIFF that Pillow does not open."""
+    transpose = _TRANSPOSES.get(_orientation(image))
     file.seek(0)
-    if (magic := file.read(4)) not in (b"II*\0", b"MM\0*"):
-        raise Unreadable(f"not an image in {', '.join(FORMATS)} format" if magic else "the file is empty")
-    file.seek(0)
-    tags, tag = Image.Exif(), ExifTags.Base
-    tags.load_from_fp(file)
-    if tags.get(tag.ImageWidth, 0) * tags.get(tag.ImageLength, 0) > MAX_PIXELS:
-        raise Unreadable(_TOO_LARGE)
-    if tags.get(tag.BitsPerSample) != (32, 32, 32) or tags.get(tag.Orientation, 1) != 1:
-        raise Unreadable("a damaged or unusual TIFF; save it as gray or RGB, in 8 or 16 bits")
-    if not file.name.lower().endswith((".tif", ".tiff")):
-        raise Unreadable("a float color TIFF, which is read only under a name that ends in .tif")
-    import kornia_rs
+    values = imagecodecs.png_decode(file.read())[..., : len(image.mode)]
+    if transpose is None:
+        return values
+    return np.dstack([Image.fromarray(plane).transpose(transpose) for plane in np.moveaxis(values, 2, 0)])
 
-    return _from_array(np.asarray(kornia_rs.io.read_image_tiff_f32(file.name, "rgb")))
+
+def _orientation(image: Image.Image) -> int:
+    with suppress(Exception):  # Broken EXIF leaves the pixels intact, and viewers show them as stored.
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also writes the EXIF anew, and fails on any tag of the wrong type."""
+    image.load()  # Which turns a TIFF, and drops its tag
+    transpose = _TRANSPOSES.get(_orientation(image))
+    return image if transpose is None else image.transpose(transpose)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from viewlearn.data.columns import split_column
-from viewlearn.data.decoding import Unreadable
 from viewlearn.data.files import images_under
 from viewlearn.data.group_paths import FORMS, path_rule
 from viewlearn.data.groups import NO_GROUP
 from viewlearn.data.listing import Choices, Entry, Listing
 from viewlearn.data.paths import LocatedTable, locate
+from viewlearn.data.picture import Unreadable
 from viewlearn.data.splits import read_splits, split_named
 from viewlearn.data.table_listing import list_table
 from viewlearn.data.tables import TABLE_SUFFIXES, Column, Table, read_table

@@ -1,7 +1,6 @@
 """From what the user names to a data set, finding on the way everything that is wrong with it."""
 
-import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,24 +8,19 @@ from typing import Any
 import numpy as np
 
 from viewlearn.data import summary
-from viewlearn.data.copies import find_copies
 from viewlearn.data.dataset import Dataset, Target
-from viewlearn.data.decoding import side_of
-from viewlearn.data.groups import find_groups, name_groups
+from viewlearn.data.groups import NO_GROUP, find_groups, name_groups
 from viewlearn.data.listing import Choices, Entry, Listing
-from viewlearn.data.pixels import MAX_SIZE
-from viewlearn.data.preprocessing import Preprocessing, Size
+from viewlearn.data.patients import with_patients
+from viewlearn.data.pixels import SizeRule, choose_preprocessing
+from viewlearn.data.preprocessing import Preprocessing
 from viewlearn.data.reading import list_images
 from viewlearn.data.splits import assign_splits
 from viewlearn.data.store import open_store
 from viewlearn.data.targets import Labels, Levels, Period, read_labels
 from viewlearn.errors import InputError, NoSuchColumn
 
-# The stored size, or a function that chooses it from the files' typical size and their number
-SizeRule = Size | Callable[[Size, int], Size]
-
 _MOST_PROBLEMS = 100
-_SAMPLED_HEADERS = 64
 
 
 @dataclass(frozen=True)
@@ -82,30 +76,31 @@ def check_dataset(
             return Findings(tuple(own.notes), tuple(own.problems + extra.problems))
         labels = read_labels(own, levels, period, known)
         if not isinstance(size, Preprocessing):
-            size = Preprocessing(_stored_size(size, own.entries))
-        return _examine(own, extra, labels, size, split_seed if draw_splits else None)
+            size = choose_preprocessing(size, [entry.source for entry in own.entries])
+        return _examine(own, extra, labels, size, split_seed if draw_splits else None, ungrouped=group == NO_GROUP)
     except NoSuchColumn:
         raise  # A fault of the settings, not a finding about the data
     except InputError as error:
         return Findings(problems=(str(error),))
 
 
-def _examine(own: Listing, extra: Listing, read: Labels, preprocessing: Preprocessing, seed: int | None) -> Findings:
+def _examine(
+    own: Listing, extra: Listing, read: Labels, preprocessing: Preprocessing, seed: int | None, *, ungrouped: bool
+) -> Findings:
     entries, blanks = own.entries + extra.entries, [""] * len(extra.entries)
     labels = np.concatenate([read.values, np.full((len(extra.entries), len(read.targets)), np.nan)])
     labeled = ~np.isnan(labels).all(1)
 
-    decoded, survey = open_store([entry.source for entry in entries], preprocessing)
-    preprocessing = Preprocessing(preprocessing.size, survey.white)
-    gray = survey.colorful <= 0.01 * len(entries)  # A few scans with colored marks do not make color data.
+    pixels, survey = open_store([entry.source for entry in entries], preprocessing)
+    entries, same_patient, patient_notes = with_patients(entries, () if ungrouped else survey.patients)
     # An unreadable file stands in as an image like no other, so that the remaining checks can go on.
     hashes = np.array([row if row in survey.errors else image for row, image in enumerate(survey.hashes)], np.uint64)
-    copies = _copies(decoded.thumbnails, entries, labels) if decoded else np.empty((0, 2), int)
+    links = np.concatenate([same_patient, np.array(survey.copies, int).reshape(-1, 2)])
 
-    splits, groups = _split(entries, len(own.entries), hashes, copies, labeled, seed)
+    splits, groups = _split(entries, len(own.entries), hashes, links, labeled, seed)
     leaks = tuple(summary.find_leaks(entries, hashes, groups, splits))
     # Without labels nothing is held out, so groups make no difference.
-    in_doubt = own.doubt and labeled.any() and not any(entry.group for entry in own.entries)
+    in_doubt = own.doubt and labeled.any() and not any(entry.group for entry in entries[: len(own.entries)])
     problems = (
         *([str(own.doubt)] if in_doubt else []),
         *own.problems,
@@ -117,29 +112,30 @@ def _examine(own: Listing, extra: Listing, read: Labels, preprocessing: Preproce
     notes = (
         *own.notes,
         *extra.notes,
-        *summary.describe_images(preprocessing, survey, gray),
+        *survey.notes,
         *summary.describe_targets(read.targets, labels),
         *read.notes,
         *summary.describe_conflicts(entries, hashes, labels),
+        *patient_notes,
         *summary.describe_groups(entries),
         *summary.describe_drawing(own.entries, labeled, groups, splits, seed),
         *summary.describe_splits(read.targets, labels, splits),
         *summary.describe_exclusions(entries, leaks, hashes, splits),
     )
-    if problems or decoded is None:
+    if problems or pixels is None:
         return Findings(notes, problems, leaks)
     names = [entry.name for entry in entries]
     files = [entry.source for entry in entries if isinstance(entry.source, str)]
     dataset = Dataset(
-        pixels=decoded.pixels,
+        pixels=pixels,
         names=names,
         hashes=hashes,
         labels=labels,
         targets=read.targets,
         groups=groups,
         splits=splits,
-        preprocessing=preprocessing,
-        gray=gray,
+        preprocessing=survey.preprocessing,
+        gray=survey.gray,
         notes=notes,
         files=files if len(files) == len(entries) else [],
         columns={name: cells + blanks for name, cells in own.columns.items()},
@@ -149,17 +145,17 @@ def _examine(own: Listing, extra: Listing, read: Labels, preprocessing: Preproce
 
 
 def _split(
-    entries: list[Entry], count: int, hashes: np.ndarray, copies: np.ndarray, labeled: np.ndarray, seed: int | None
+    entries: list[Entry], count: int, hashes: np.ndarray, links: np.ndarray, labeled: np.ndarray, seed: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every image's split and group.
 
     The first `count` images, the data's own, are split alone, so that the extra ones cannot move them.
     """
     names, given = [entry.group for entry in entries], [entry.split for entry in entries]
-    groups = find_groups(hashes[:count], names[:count], copies[(copies < count).all(1)])
+    groups = find_groups(hashes[:count], names[:count], links[(links < count).all(1)])
     splits = assign_splits(given[:count], labeled[:count], groups, seed)
     if len(entries) > count:
-        groups = find_groups(hashes, names, copies)
+        groups = find_groups(hashes, names, links)
         unwanted = np.isin(groups[count:], groups[:count][np.isin(splits, ("val", "test"))])
         unwanted |= ~np.isin(given[count:], ("", "train"))
         splits = np.concatenate([splits, np.where(unwanted, "excluded", "train")])
@@ -167,28 +163,3 @@ def _split(
     repeated[count:] |= np.isin(hashes[count:], hashes[:count])
     splits[repeated & ~labeled & (splits == "train")] = "excluded"
     return splits, groups
-
-
-def _copies(thumbnails: np.ndarray, entries: list[Entry], labels: np.ndarray) -> np.ndarray:
-    """(M, 2) pairs of rows that show one picture. Two labels or two groups tell pictures apart after all."""
-    rows = np.arange(len(entries))
-    halves = ((rows[(rows >> bit) % 2 == 0], rows[(rows >> bit) % 2 == 1]) for bit in range(len(rows).bit_length()))
-    pairs = [
-        (row, other)
-        for half in halves
-        for row, other in find_copies(thumbnails, *half).items()
-        if not np.any(abs(labels[row] - labels[other]) > 0) and not (entries[row].group and entries[other].group)
-    ]
-    return np.array(pairs, int).reshape(-1, 2)
-
-
-def _stored_size(size: SizeRule, entries: list[Entry]) -> Size:
-    if callable(size):
-        by_name = sorted(entries, key=lambda entry: entry.name)
-        sample = by_name[:: -(-len(entries) // _SAMPLED_HEADERS)]
-        sides = [side for entry in sample if (side := side_of(entry.source))]
-        side = round(statistics.median(sides or [64]))
-        size = size((side, side), len(entries))
-    if not 1 <= min(size) <= max(size) <= MAX_SIZE:
-        raise InputError(f"Images are stored at 1 to {MAX_SIZE} pixels a side, not {size}. Change --image-size.")
-    return size

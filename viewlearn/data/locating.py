@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from viewlearn.data.decoding import Unreadable
 from viewlearn.data.files import MAX_ROWS, is_image_name
+from viewlearn.data.picture import Unreadable
 
 MAX_DEPTH = 5  # How many folders down a search goes
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from viewlearn.data.cache import cache_folder, locked, mark_used
 from viewlearn.data.columns import TARGET_HEADER
-from viewlearn.data.decoding import Unreadable, decode
+from viewlearn.data.decoding import decode
+from viewlearn.data.picture import Unreadable
 from viewlearn.data.records import Picture, as_text, frame_of, label_cells, label_names, locate_frame, records
-from viewlearn.data.store import cache_folder, locked
 from viewlearn.data.tables import header_key, write_table
 from viewlearn.errors import InputError
 from viewlearn.files import atomically
@@ -45,6 +46,7 @@ def to_files(data: Any, labels: Any = None, groups: Any = None, images: str | Pa
         path = folder / f"{_digest(table.to_csv().encode(errors='backslashreplace'))}.csv"
         if not path.exists():
             write_table(table, path)
+        mark_used(path)
     return str(path)
 
 
@@ -90,7 +92,7 @@ class _Writer:
             self.files.append(image)
             return
         try:
-            picture = decode(image)
+            picture = decode(image).values
         except Unreadable as error:
             raise InputError(f"Image {position}: {error}.") from error
         if picture.dtype != np.uint8:

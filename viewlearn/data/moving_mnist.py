@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from viewlearn.data.cache import cache_folder
 from viewlearn.data.dataset import Dataset, Target
 from viewlearn.data.loading import load_dataset
 from viewlearn.data.preprocessing import Preprocessing
-from viewlearn.data.store import cache_folder
 from viewlearn.errors import InputError
 from viewlearn.settings import DataSettings
 

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 from viewlearn.data.columns import matching, quoted
-from viewlearn.data.decoding import Unreadable
 from viewlearn.data.files import is_image_name
 from viewlearn.data.locating import Locator, Search, is_moved
+from viewlearn.data.picture import Unreadable
 from viewlearn.data.tables import PATH_HEADER, TABLE_SUFFIXES, Column, Table, read_table
 from viewlearn.errors import InputError
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from viewlearn.data.decoding import Source, Unreadable
+from viewlearn.data.decoding import Source
 from viewlearn.data.files import images_under
 from viewlearn.data.paths import open_table
+from viewlearn.data.picture import Unreadable
 from viewlearn.data.records import Picture, frame_of, locate_frame, records
 from viewlearn.data.tables import TABLE_SUFFIXES
 from viewlearn.errors import InputError

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from viewlearn.data.cache import cache_folder, locked
 from viewlearn.data.decoding import Packed
 from viewlearn.data.listing import Entry, Listing
-from viewlearn.data.store import cache_folder, locked
 from viewlearn.errors import InputError
 
 _SIDE = 96

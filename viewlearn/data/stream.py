@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from viewlearn.data.decoding import Unreadable, decode
-from viewlearn.data.pixels import THREADS, threads_for, to_square
+from viewlearn.data.picture import Unreadable
+from viewlearn.data.pixels import THREADS, read_pixels, threads_for
 from viewlearn.data.preprocessing import Preprocessing
 from viewlearn.data.sources import Images, Named, name_images
 from viewlearn.errors import InputError
@@ -19,7 +19,7 @@ from viewlearn.errors import InputError
 @dataclass(frozen=True)
 class ImageBatch:
     names: list[str]  # An image that has no file is named by its position in the input
-    pixels: np.ndarray  # (n, size, size, 3) uint8
+    pixels: np.ndarray  # (n, height, width, 3) uint8
     errors: dict[int, str]  # Why the image at a position is unreadable; its pixels mean nothing
 
 
@@ -59,7 +59,7 @@ def _start(
             try:
                 if isinstance(source := named[position][1], Unreadable):
                     raise source
-                pixels[position] = to_square(decode(source), preprocessing)
+                pixels[position] = read_pixels(source, preprocessing)
             except Unreadable as error:
                 if isinstance(source, Image.Image | np.ndarray):
                     raise InputError(f"Image {batch.names[position]}: {error}.") from error

@@ -8,9 +8,7 @@ import numpy as np
 from viewlearn.data.dataset import Target
 from viewlearn.data.groups import group_key
 from viewlearn.data.listing import Entry
-from viewlearn.data.preprocessing import Preprocessing
 from viewlearn.data.splits import borrowed
-from viewlearn.data.store import Survey
 
 _MOST_COUNTS = 12
 _MOST_CONFLICTS = 20
@@ -99,17 +97,6 @@ def describe_drawing(
             notes.append("The data is so small that nothing fell to test. Another --split-seed draws anew.")
     if borrowed(groups[drawn], splits[drawn], seed):
         notes.append("With so little data, a group was moved to fill train or val. More labels may undo that.")
-    return notes
-
-
-def describe_images(preprocessing: Preprocessing, survey: Survey, gray: bool) -> list[str]:
-    notes = [
-        f"Images are {'gray' if gray else 'in color'}, resized whole to {preprocessing.size[0]} × {preprocessing.size[1]}."
-    ]
-    if preprocessing.white:
-        notes.append(f"In files deeper than 8 bits, 0 is black and {preprocessing.white:g} is white.")
-    if survey.negative:
-        notes.append(f"Images with values below 0, which become black: {survey.negative:,}.")
     return notes
 
 

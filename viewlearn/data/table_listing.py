@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 
 from viewlearn.data import columns, group_columns
-from viewlearn.data.decoding import Unreadable
 from viewlearn.data.group_paths import FORMS, path_rule
 from viewlearn.data.groups import NO_GROUP, group_key
 from viewlearn.data.listing import Choices, Entry, Listing
 from viewlearn.data.paths import LocatedTable
+from viewlearn.data.picture import Unreadable
 from viewlearn.data.splits import read_splits
 from viewlearn.data.tables import Column, Table
 from viewlearn.errors import InputError, NoSuchColumn
