@@ -1,6 +1,7 @@
 import re
 import tracemalloc
 import unicodedata
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -194,3 +195,30 @@ def test_a_failed_write_leaves_nothing_behind(tmp_path):
     with pytest.raises(OSError, match=r"out\.csv"):
         write_table(pd.DataFrame({"path": ["a"]}), tmp_path / "out.csv")
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
+
+
+def test_an_identifier_is_the_target_only_when_nothing_else_is(table):
+    assert load_dataset(table("path,scan_id,y\na.png,1,5\nb.png,2,6\n"), size=(8, 8)).targets == (Target("y"),)
+    assert load_dataset(table("path,ripeness_id\na.png,1\nb.png,2\n"), size=(8, 8)).targets == (Target("ripeness_id"),)
+
+
+def test_json_lines(table):
+    path = table('{"file_name": "a.png", "y": 1.25}\n{"file_name": "b.png", "y": null}\n', "metadata.jsonl")
+    np.testing.assert_array_equal(load_dataset(path.parent, size=(8, 8)).labels[:, 0], [1.25, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [({"A2000000": 1}, "limit"), ({f"XFD{row}": 1 for row in range(1, 3100)}, "limit of 50,000,000 cells")],
+)
+def test_a_vast_sheet_is_refused(tmp_path, cells, message):
+    openpyxl.Workbook().save(tmp_path / "empty.xlsx")
+    rows = "".join(f'<row r="{at.strip("AXFD")}"><c r="{at}"><v>{value}</v></c></row>' for at, value in cells.items())
+    with ZipFile(tmp_path / "empty.xlsx") as empty, ZipFile(tmp_path / "vast.xlsx", "w") as vast:
+        for name in empty.namelist():
+            content = empty.read(name).decode()
+            vast.writestr(
+                name, re.sub("<sheetData.*(/>|</sheetData>)(?=<page)", f"<sheetData>{rows}</sheetData>", content)
+            )
+    with pytest.raises(InputError, match=message):
+        read_table(tmp_path / "vast.xlsx")

@@ -26,8 +26,10 @@ def list_table(located: LocatedTable, choices: Choices) -> Listing:
     if not choices.group:
         groups = _found_group(table, besides(splits), lenient=bool(choices.known))
     if not labels:
-        free = [column for column in besides(splits, groups) if not group_columns.is_identifier(column)]
-        label = columns.target_column(table, free, choices.levels)
+        free = besides(splits, groups)
+        measures = [column for column in free if not group_columns.is_identifier(column)]
+        label = columns.target_column(table, measures, choices.levels)
+        label = label or columns.target_column(table, free, choices.levels)
         labels = [label] if label else []
     listing = _list_rows(located, labels, splits, groups)
     if groups and not choices.known and (doubt := group_columns.doubt_about_blanks(table, groups)):

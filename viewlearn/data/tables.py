@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -101,10 +102,7 @@ def _table(path: Path, separator: str, top: list[Row], body: list[Row], notes: l
             body = [row for row in body if row[0] not in aside]
     if not body:
         raise InputError(f"{path} has no rows of data.")
-    if len(header) * len(body) > MAX_CELLS:
-        raise InputError(
-            f"{path} has more than the limit of {MAX_CELLS:,} cells. Delete the columns that are not used."
-        )
+    _limit_cells(len(header) * len(body), path)
     for number, cells in body:
         if any(cells[len(header) :]):
             raise InputError(
@@ -143,19 +141,23 @@ def _decode(path: Path) -> tuple[str, str | None]:
 
 def _json_rows(text: str, path: Path) -> tuple[str, list[Row]]:
     try:
-        frame = pd.read_json(io.StringIO(text), lines=True, dtype=False, convert_dates=False, precise_float=True)
-    except (ValueError, TypeError) as error:
+        lines = {number: dict(json.loads(line)) for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path} must hold one JSON object a line: {error}.") from error
-    rows = [list(frame.columns), *frame.astype(object).fillna("").to_numpy().tolist()]
-    return ",", [(number, list(map(str, cells))) for number, cells in enumerate(rows)]
+    header = list(dict.fromkeys(key for line in lines.values() for key in line))
+    _limit_cells(len(header) * len(lines), path)
+    rows = [(at, ["" if line.get(key) is None else str(line[key]) for key in header]) for at, line in lines.items()]
+    return ",", [(0, header), *rows]
+
+
+def _limit_cells(count: int, path: Path) -> None:
+    if count > MAX_CELLS:
+        raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells. Delete the columns it does not need.")
 
 
 def _text_rows(text: str, path: Path) -> tuple[str, list[Row]]:
     separator = _separator([line for line in text.split("\n", _HEAD)[:_HEAD] if line.strip()])
-    if text.count(separator) > MAX_CELLS:
-        raise InputError(
-            f"{path} has more than the limit of {MAX_CELLS:,} cells. Delete the columns that are not used."
-        )
+    _limit_cells(text.count(separator), path)
     # Unless it is strict, a quote left open in a note swallows the remaining rows without a word.
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
