@@ -149,7 +149,7 @@ def test_a_model_of_format_1_reads_deep_files_as_it_was_trained_on_them(tmp_path
     ("image", "black", "white"),
     [
         (in_bits(GRAY, 12), 0, None),
-        (GRAY.astype(float), 0, None),
+        (GRAY * 3.3, 0, None),
         (in_bits(GRAY, 16), 0, 4095),
         (GRAY / 255, 0, 4095),
         (GRAY / 10, 295, 310),
