@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from viewlearn.commands.inputs import MOVING_MNIST, default_size, open_data, stored_size
 from viewlearn.console import say
-from viewlearn.data import Dataset, check_dataset
+from viewlearn.data import Dataset, Findings, Size, Target, check_dataset, write_preview
 from viewlearn.errors import InputError
-from viewlearn.models.heads import head_for
+from viewlearn.models.heads import training_scales
 from viewlearn.runs import Result
 from viewlearn.settings import CheckSettings
-from viewlearn.commands.inputs import MOVING_MNIST, data_options, open_data, stored_side
-from viewlearn.models.initialization import Initialization
 
 BARS, BAR_LENGTH = 20, 40
 
@@ -20,41 +19,57 @@ BARS, BAR_LENGTH = 20, 40
 def check(data: str | Path | None = None, **options: Any) -> Result:
     """`metrics` lists the `notes`, the `leaks` that training leaves out, and the `problems` that prevent it."""
     settings = CheckSettings.resolve(data=data, **options)
+
+    def size(typical: Size, count: int) -> Size:
+        """That of training, so that it finds the images decoded."""
+        return stored_size(typical, settings.image_size or default_size(typical))
+
     if settings.data == MOVING_MNIST:
-        say(*_histogram(dataset := open_data(settings, 64)))
-        return Result(Path(settings.data), {"notes": list(dataset.notes), "leaks": [], "problems": []})
-    # At the default encoder's size, so that training finds the images decoded.
-    default = Initialization.at(None, None, None, None)
-    found = check_dataset(
-        settings.data,
-        size=lambda typical: stored_side(typical, default.size_for(typical)),
-        **data_options(settings),
-    )
-    say(*found.notes, *(_histogram(found.dataset) if found.dataset else ()), *found.leaks)
-    findings = {name: list(getattr(found, name)) for name in ("notes", "leaks", "problems")}
-    if found.dataset and len(found.dataset.rows("train", labeled=True)):
-        try:
-            head_for(found.dataset, None, None)
-        except InputError as error:
-            findings["problems"].append(str(error))
-    return Result(Path(settings.data), findings)
+        frames = open_data(settings, size)
+        found = Findings(frames.notes, dataset=frames)
+    else:
+        found = check_dataset(settings.data, size=size, **settings.data_options())
+        say(*found.notes)
+    problems = list(found.problems)
+    if dataset := found.dataset:
+        labels = dataset.labels[dataset.rows("train")]
+        for target, column in zip(dataset.targets, labels.T, strict=True):
+            say(*_histogram(target, column[~np.isnan(column)]))
+        problems += _obstacles(dataset)
+    say(*found.leaks)
+    if settings.preview and dataset:
+        height, width = settings.image_size or default_size(dataset.preprocessing.size)
+        write_preview(dataset, (height, width), settings.preview)
+        say(f"Wrote {settings.preview}, with images of {height} × {width}.")
+    elif settings.preview:
+        say("There is no preview until the problems are mended.")
+    return Result(Path(settings.data), {"notes": list(found.notes), "leaks": list(found.leaks), "problems": problems})
 
 
-def _histogram(dataset: Dataset) -> list[str]:
-    targets = dataset.targets[dataset.rows("train", labeled=True)]
-    if dataset.target is None or not len(targets):
+def _obstacles(dataset: Dataset) -> list[str]:
+    """What keeps labels that were read well from being trained on."""
+    try:
+        if len(dataset.rows("train", labeled=True)):
+            training_scales(dataset)
+    except InputError as error:
+        return [str(error)]
+    return []
+
+
+def _histogram(target: Target, labels: np.ndarray) -> list[str]:
+    if not len(labels):
         return []
-    values, counts = np.unique(targets, return_counts=True)
-    if dataset.target.levels:
-        names = [dataset.target.levels[int(value)] for value in values]
+    values, counts = np.unique(labels, return_counts=True)
+    if target.levels:
+        names = [target.levels[int(value)] for value in values]
     elif len(values) <= BARS:
         names = [f"{value:.10g}" for value in values]
     else:
-        counts, edges = np.histogram(targets, BARS)
+        counts, edges = np.histogram(labels, BARS)
         names = [f"from {edge:.6g}" for edge in edges[:-1]]
     width = max(map(len, names))
     bars = (
         f"  {name:>{width}} {count:>7,} {'█' * int(np.ceil(BAR_LENGTH * count / counts.max()))}"
         for name, count in zip(names, counts, strict=True)
     )
-    return [f"Training labels of {dataset.target.name!r}:", *bars]
+    return [f"Training labels of {target.name!r}:", *bars]

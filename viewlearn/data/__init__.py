@@ -5,6 +5,7 @@ from viewlearn.data.dataset import Dataset, Target
 from viewlearn.data.loading import Findings, check_dataset, load_dataset
 from viewlearn.data.memory import GROUP_COLUMN, to_files
 from viewlearn.data.preprocessing import Preprocessing, Size
+from viewlearn.data.preview import write_preview
 from viewlearn.data.records import label_names
 from viewlearn.data.sources import Images
 from viewlearn.data.split_table import write_splits
@@ -28,6 +29,7 @@ __all__ = [
     "read_images",
     "to_files",
     "trim_cache",
+    "write_preview",
     "write_splits",
     "write_table",
 ]

@@ -1,6 +1,8 @@
 """Every option, declared once for Python, flags, YAML and `--help`. Imports no torch."""
 
 from viewlearn.settings.base import Settings, read_recipe
+from viewlearn.settings.checking import CheckSettings
+from viewlearn.settings.data import DataSettings
 from viewlearn.settings.inference import (
     EmbedSettings,
     EvaluateSettings,
@@ -9,7 +11,6 @@ from viewlearn.settings.inference import (
     ResumeSettings,
 )
 from viewlearn.settings.pipelines import DemoSettings, FitSettings, StudySettings
-from viewlearn.settings.data import CheckSettings, DataSettings
 from viewlearn.settings.shared import RunSettings, TrainingSettings
 from viewlearn.settings.stages import FinetuneSettings, PretrainSettings, ProbeSettings, ViewsSettings
 

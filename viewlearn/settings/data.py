@@ -84,9 +84,3 @@ class DataSettings(Settings):
         """The arguments of `load_dataset` that these settings give."""
         names = ("target", "group", "levels", "period", "unlabeled", "images", "split_seed")
         return {name: getattr(self, name) for name in names}
-
-
-class CheckSettings(DataSettings):
-    """Say what was read and what is wrong with it. Trains nothing."""
-
-    verb = "check"
