@@ -116,7 +116,7 @@ def _differences(side: int) -> tuple[np.ndarray, np.ndarray]:
     """The matrices of the first and second derivative along an axis."""
     identity = np.eye(side, dtype=np.float32)
     second = np.pad(np.diff(identity, 2, axis=0), ((1, 1), (0, 0)))
-    return np.gradient(identity, axis=0), second
+    return np.asarray(np.gradient(identity, axis=0)), second
 
 
 def _block_means(images: np.ndarray) -> np.ndarray:

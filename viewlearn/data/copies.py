@@ -22,7 +22,7 @@ _NEARLY = 3.0
 _CANDIDATES = 2
 _MIN_COSINE = 0.9
 _FREQUENCIES, _DIMENSIONS = 8, 24
-_CHUNK = 8192
+_CHUNK = 16384
 
 
 def _boxes() -> np.ndarray:
@@ -32,7 +32,7 @@ def _boxes() -> np.ndarray:
         return [(start, start + length) for start in np.linspace(0, 1 - length, count)]
 
     whole = (0.0, 1.0)
-    boxes = [(whole, whole), ((1.0, 0.0), whole)]
+    boxes: list[tuple] = [(whole, whole), ((1.0, 0.0), whole)]
     for length, count in ((0.93, 2), (0.86, 3), (0.79, 3)):
         boxes += product(spans(length, count), repeat=2)
     boxes += [(span, span) for length in (0.93, 0.73) for span in spans(length, 3)[1:2]]

@@ -177,7 +177,7 @@ def _wide_color(image: Image.Image, file: BinaryIO) -> np.ndarray | None:
     values = imagecodecs.png_decode(file.read())[..., : len(image.mode)]
     if transpose is None:
         return values
-    return np.dstack([Image.fromarray(plane).transpose(transpose) for plane in np.moveaxis(values, 2, 0)])
+    return np.dstack([np.asarray(Image.fromarray(plane).transpose(transpose)) for plane in np.moveaxis(values, 2, 0)])
 
 
 def _orientation(image: Image.Image) -> int:

@@ -5,8 +5,8 @@ faiss would do the same, but on macOS it cannot share a process with torch.
 
 import numpy as np
 
-_LEAF, _BRANCHES = 384, 32
-_BLOCK = 1024  # Queries at a time, so that their scores stay in the processor's cache
+_LEAF, _BRANCHES = 640, 64
+_BLOCK = 256  # Queries at a time, so that their scores stay in the processor's cache
 
 
 class Tree:
@@ -17,7 +17,7 @@ class Tree:
         self.children: list[Tree] = []
         if len(vectors) <= _LEAF:
             return
-        centers = _centers(vectors, min(_BRANCHES, 4 + 3 * len(vectors) // _LEAF))
+        centers = _centers(vectors, min(_BRANCHES, 6 * len(vectors) // _LEAF))
         scores = vectors @ centers.T
         first = scores.argmax(1)
         scores[np.arange(len(scores)), first] = -np.inf

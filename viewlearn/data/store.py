@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, astuple, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -97,7 +98,7 @@ def _stamp(file: str) -> tuple[int, ...]:
 
 def _read_survey(path: Path) -> Survey:
     saved = json.loads(path.read_text())
-    fields = {
+    fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in saved["preprocessing"].items()
     }
     return Survey(**saved | {"preprocessing": Preprocessing(**fields), "copies": list(map(tuple, saved["copies"]))})
