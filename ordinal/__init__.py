@@ -1,5 +1,7 @@
 """Imbalanced and ordinal regression for PyTorch, on features of any kind."""
 
+from ordinal.calibration import Calibration
+from ordinal.decoding import Decoder
 from ordinal.detection import threshold_score
 from ordinal.heads.balanced_mse import BalancedMSE
 from ordinal.heads.base import Head, Stage
@@ -7,6 +9,7 @@ from ordinal.heads.classes import Classes
 from ordinal.heads.coral import CORAL
 from ordinal.heads.corn import CORN
 from ordinal.heads.hca import HCA
+from ordinal.heads.kernel_ridge import KernelRidge
 from ordinal.heads.l1 import L1
 from ordinal.heads.mse import MSE
 from ordinal.heads.sord import SORD
@@ -27,9 +30,12 @@ __all__ = [
     "MSE",
     "SORD",
     "BalancedMSE",
+    "Calibration",
     "Classes",
+    "Decoder",
     "Head",
     "Intervals",
+    "KernelRidge",
     "Objective",
     "RankNContrast",
     "RankSim",

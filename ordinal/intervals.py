@@ -1,24 +1,27 @@
 """Conformal prediction intervals that also hold for rare targets."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import scipy
+import torch
+from torch import Tensor
 
-from ordinal.checks import Floats, Integers, Numbers, check_positive, finite_array, finite_columns
-from ordinal.circle import wrapped
+from ordinal.checks import Floats, Numbers, check_positive, finite_array, finite_columns
 from ordinal.metrics import covers
 from ordinal.rarity import shots
 from ordinal.scale import Scale
+from ordinal.weights import rarity_weights
 
-# The rarest bins are calibrated in groups of this many samples; commoner groups double in size.
-GROUP_SIZE = 50
-# A small group's threshold is raised until its coverage is, with this confidence, at most SLACK too low.
-CONFIDENCE = 0.9
-SLACK = 0.03
+# How much more surprise a rarer bin is allowed, as powers of its rarity.
+SLOPES = (0.0, 0.25, 0.5, 0.75, 1.0)
+# With every value counting alike, coverage may fall this far short: that figure rests on few samples.
+SLACK = 0.02
+STANDARD_ERRORS = 1.0
+LEAST_TAIL = 1e-300
+MOST_SAMPLES = 3000
 
 
 class TooFewToCalibrate(ValueError):
@@ -27,18 +30,18 @@ class TooFewToCalibrate(ValueError):
 
 @dataclass(frozen=True)
 class Intervals:
-    """Label-conditional conformal intervals.
-
-    One threshold for all targets would spend its misses on the rare ones, where the model is worst. Here
-    bins are grouped by rarity, and each group has the threshold that covers its own calibration samples. An
-    interval spans the prediction and every value that is no more surprising than its own group allows.
+    """Conformal intervals, each spanning the prediction and every value that is no more surprising than allowed.
 
     Surprise is −log of the smaller tail probability at a value or, without distributions, the absolute error.
+    One threshold for all values would spend its misses on the rare ones, where the model is worst. Here it rises
+    with a value's rarity. Its level and slope give the narrowest intervals that cover the calibration samples:
+    overall, when every value counts alike, and in each grade or shot group.
 
     Attributes:
         thresholds: (K,) the surprise allowed in each bin.
         limits: the lowest and the highest target seen, at which intervals stop.
-        pooled: the shot groups that had too few calibration samples for a promise of their own.
+        pooled: the shot groups that had too few calibration samples to check their coverage on.
+        on_ranks: whether every target was a rank, as whole years are, so that bounds need not reach between ranks.
     """
 
     scale: Scale
@@ -48,6 +51,7 @@ class Intervals:
     uses_distributions: bool
     period: float | None
     pooled: tuple[str, ...]
+    on_ranks: bool = False
 
     @classmethod
     def calibrate(
@@ -74,27 +78,32 @@ class Intervals:
         limits = (float(min(scale.values[0], targets.min())), float(max(scale.values[-1], targets.max())))
         uses_distributions = distributions is not None and period is None
         pooled = _pooled_shots(targets, scale, fewest)
-        empty = cls(scale, coverage, (0.0,) * len(scale), limits, uses_distributions, period, pooled)
-        return empty._widened_to_cover(predictions, targets, distributions)
+        on_ranks = bool(np.abs(scale.values[scale.index(targets)] - targets).max() <= scale.tolerance)
+        empty = cls(scale, coverage, (0.0,) * len(scale), limits, uses_distributions, period, pooled, on_ranks)
+        rows = np.random.default_rng(0).permutation(len(targets))[:MOST_SAMPLES]
+        tails = empty._surprises(empty._checked(distributions, len(targets)))
+        return empty._widened_to_cover(torch.from_numpy(predictions[rows]), tails[rows], targets[rows])
 
-    def _widened_to_cover(self, predictions: Floats, targets: Floats, distributions: Numbers | None) -> Self:
-        """Set the thresholds one group after another, from the rarest."""
-        index = self.scale.index(targets)
-        tails = self._tail_surprises(distributions, len(targets))
-        if self.uses_distributions:
-            surprises = tails[np.arange(len(targets)), index]
-        else:
-            surprises = np.abs(wrapped(targets - predictions, self.period))
+    def _widened_to_cover(self, predictions: Tensor, tails: Tensor, targets: Floats) -> Self:
+        rarity, holds = np.log(rarity_weights(self.scale, 1)), _promise(targets, self.scale, self.coverage)
 
-        thresholds = np.array(self.thresholds)
-        samples = np.bincount(index, minlength=len(self.scale))
-        for bins in _rarity_groups(self.scale, samples, _fewest_samples(self.coverage)):
-            rows = np.isin(index, bins)
-            # An interval that reaches out to a rare value covers the common ones on its way for free.
-            lower, upper = self._bounds(predictions[rows], tails[rows], thresholds)
-            free = covers(lower, upper, targets[rows], self.scale, self.period)
-            thresholds[bins] = _threshold(np.where(free, 0, surprises[rows]), self.coverage)
-        return replace(self, thresholds=tuple(thresholds.tolist()))
+        def tried(level: float, slope: float) -> tuple[bool, float, Floats]:
+            """Whether these thresholds keep the promise, the mean width, and the thresholds."""
+            thresholds = level + slope * rarity
+            if not self.uses_distributions:
+                thresholds = self.scale.spread * np.exp(thresholds)
+            lower, upper = (bound.numpy() for bound in self._bounds(predictions, tails, torch.from_numpy(thresholds)))
+            return holds(covers(lower, upper, targets, self.scale, self.period)), (upper - lower).mean(), thresholds
+
+        def lowest(slope: float) -> tuple[bool, float, Floats]:
+            low, high = -20.0, 10 - math.log(LEAST_TAIL)
+            while high - low > 0.005:
+                middle = (low + high) / 2
+                low, high = (low, middle) if tried(middle, slope)[0] else (middle, high)
+            return tried(high, slope)
+
+        narrowest = min(map(lowest, SLOPES), key=lambda found: found[1])
+        return replace(self, thresholds=tuple(narrowest[2].tolist()))
 
     def __call__(self, predictions: Numbers, distributions: Numbers | None = None) -> tuple[Floats, Floats]:
         """Lower and upper bounds (N,) around the predictions; on a scale of grades, both are grades.
@@ -102,57 +111,62 @@ class Intervals:
         With a period the bounds are not wrapped: 350° to 10° comes as −10° to 10°, or as 350° to 370°.
         """
         (predictions,) = finite_columns(predictions=predictions)
-        tails = self._tail_surprises(distributions, len(predictions))
-        return self._bounds(predictions, tails, np.array(self.thresholds))
+        lower, upper = self.bounds(torch.from_numpy(predictions), self._checked(distributions, len(predictions)))
+        return lower.numpy(), upper.numpy()
 
-    def _tail_surprises(self, distributions: Numbers | None, count: int) -> Floats:
-        """−log min(P(Y ≤ k), P(Y ≥ k)) for every bin k: (N, K), or (N, 0) if distributions are not used."""
+    def bounds(self, predictions: Tensor, distributions: Tensor) -> tuple[Tensor, Tensor]:
+        """The same for tensors, in their type and on their device. It exports to ONNX."""
+        return self._bounds(predictions, self._surprises(distributions), predictions.new_tensor(self.thresholds))
+
+    def _checked(self, distributions: Numbers | None, count: int) -> Tensor:
         if not self.uses_distributions:
-            return np.empty((count, 0))
+            return torch.empty(count, 0)
         if distributions is None:
             raise ValueError("these intervals were calibrated with distributions, so they need distributions")
         probabilities, shape = finite_array("distributions", distributions), (count, len(self.scale))
         if probabilities.shape != shape:
             raise ValueError(f"distributions must have shape {shape}, got {probabilities.shape}")
-        tails = np.minimum(probabilities.cumsum(1), probabilities[:, ::-1].cumsum(1)[:, ::-1])
-        return -np.log(np.clip(tails, 1e-300, 1))
+        return torch.from_numpy(probabilities)
 
-    def _bounds(self, predictions: Floats, tails: Floats, thresholds: Floats) -> tuple[Floats, Floats]:
+    @staticmethod
+    def _surprises(distributions: Tensor) -> Tensor:
+        """−log min(P(Y ≤ k), P(Y ≥ k)) for every bin k."""
+        tails = distributions.cumsum(1).minimum(distributions.flip(1).cumsum(1).flip(1))
+        return -tails.clamp(LEAST_TAIL, 1).log()
+
+    def _bounds(self, predictions: Tensor, tails: Tensor, thresholds: Tensor) -> tuple[Tensor, Tensor]:
         starts, stops = self._bins_around(predictions)
         if self.uses_distributions:
             allowed = tails <= thresholds
         else:
             reach = thresholds + (self.scale.tolerance if self.scale.discrete else 0)
-            starts = np.maximum(starts, predictions[:, None] - reach)
-            stops = np.minimum(stops, predictions[:, None] + reach)
+            starts, stops = starts.maximum(predictions[:, None] - reach), stops.minimum(predictions[:, None] + reach)
             allowed = starts <= stops
         lower, upper = self._tightest(predictions)
-        return (
-            np.minimum(lower, np.where(allowed, starts, np.inf).min(1)),
-            np.maximum(upper, np.where(allowed, stops, -np.inf).max(1)),
-        )
+        return starts.where(allowed, lower).minimum(lower).amin(1), stops.where(allowed, upper).maximum(upper).amax(1)
 
-    def _bins_around(self, predictions: Floats) -> tuple[Floats, Floats]:
+    def _bins_around(self, predictions: Tensor) -> tuple[Tensor, Tensor]:
         """Where each bin starts and stops; on a circle (N, K), in the turn nearest to each prediction."""
-        starts = stops = self.scale.values
-        if not self.scale.discrete:
+        ranks = starts = stops = predictions.new_tensor(self.scale.values.tolist())
+        if not (self.scale.discrete or self.on_ranks):
             edges = self.scale.edges
             if self.period is None:
                 edges[[0, -1]] = self.limits
-            starts, stops = edges[:-1], edges[1:]
+            starts, stops = predictions.new_tensor(edges[:-1].tolist()), predictions.new_tensor(edges[1:].tolist())
         if self.period is None:
             return starts, stops
-        turns = self.period * np.round((predictions[:, None] - self.scale.values) / self.period)
+        turns = self.period * ((predictions[:, None] - ranks) / self.period).round()
         return starts + turns, stops + turns
 
-    def _tightest(self, predictions: Floats) -> tuple[Floats, Floats]:
-        """The smallest interval around each prediction: itself, or the grades on either side."""
+    def _tightest(self, predictions: Tensor) -> tuple[Tensor, Tensor]:
+        """The smallest interval (N, 1) around each prediction: itself, or the grades on either side."""
+        predictions = predictions[:, None]
         if not self.scale.discrete:
             return predictions, predictions
-        grades, tolerance = self.scale.values, self.scale.tolerance
-        below = np.searchsorted(grades, predictions + tolerance) - 1
-        above = np.searchsorted(grades, predictions - tolerance)
-        return grades.take(below, mode="clip"), grades.take(above, mode="clip")
+        grades, tolerance = predictions.new_tensor(self.scale.values.tolist()), self.scale.tolerance
+        below = grades.where(grades < predictions + tolerance, grades[0])
+        above = grades.where(grades >= predictions - tolerance, grades[-1])
+        return below.amax(1, keepdim=True), above.amin(1, keepdim=True)
 
     def to_dict(self) -> dict[str, Any]:
         plain = {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
@@ -167,6 +181,23 @@ class Intervals:
         return cls(**fields)
 
 
+def _promise(targets: Floats, scale: Scale, coverage: float) -> Callable[[np.ndarray], bool]:
+    """A test of which samples are covered: enough of all, enough by rarity, and no subset short beyond chance."""
+    index = scale.index(targets)
+    weights = rarity_weights(scale, 1)[index]
+    subsets = np.stack(
+        [index == grade for grade in np.unique(index)] if scale.discrete else [*shots(targets, scale).values()]
+    )
+    sizes = subsets.sum(1)
+    fewest = coverage * sizes - STANDARD_ERRORS * np.sqrt(sizes * coverage * (1 - coverage)) - 0.5
+    needed = math.ceil((len(targets) + 1) * coverage - 1e-9)
+    return lambda covered: bool(
+        covered.sum() >= needed
+        and np.average(covered, weights=weights) >= coverage - SLACK
+        and (subsets[:, covered].sum(1) >= fewest).all()
+    )
+
+
 def _fewest_samples(coverage: float) -> int:
     """The largest of n surprises bounds the next with probability n / (n + 1)."""
     if not 0 < coverage < 1:
@@ -177,31 +208,3 @@ def _fewest_samples(coverage: float) -> int:
 def _pooled_shots(targets: Floats, scale: Scale, fewest: int) -> tuple[str, ...]:
     bins, samples = shots(scale.values, scale), shots(targets, scale)
     return tuple(name for name in bins if bins[name].any() and samples[name].sum() < fewest)
-
-
-def _rarity_groups(scale: Scale, samples: Integers, fewest: int) -> list[list[int]]:
-    """Bins from rarest to commonest, in groups of at least `fewest` calibration samples.
-
-    Once it has those, a group ends with its grade, with its shot group, or when it is large enough.
-    """
-    order = np.lexsort((-np.abs(scale.values - scale.mean), scale.counts))
-    shot = np.argmax(list(shots(scale.values, scale).values()), axis=0)
-    groups: list[list[int]] = [[]]
-    size = done = 0
-    for candidate in order:
-        if size >= fewest and samples.sum() - done - size >= fewest:
-            large = size >= max(GROUP_SIZE, done)
-            if large or scale.discrete or shot[candidate] != shot[groups[-1][0]]:
-                groups.append([])
-                size, done = 0, done + size
-        groups[-1].append(candidate)
-        size += samples[candidate]
-    return groups
-
-
-def _threshold(surprises: Floats, coverage: float) -> float:
-    """The k-th smallest of n surprises covers a share that follows Beta(k, n + 1 − k)."""
-    count = len(surprises)
-    conformal = math.ceil((count + 1) * coverage - 1e-9)
-    cautious = int(scipy.stats.binom.ppf(CONFIDENCE, count, max(coverage - SLACK, 0))) + 1
-    return float(np.sort(surprises)[min(max(conformal, cautious), count) - 1])

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 from viewlearn.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
-    from viewlearn.commands.demo import demo, demo_data
-    from viewlearn.commands.fit import fit
-    from viewlearn.models.saving import load
-    from viewlearn.commands.resume import resume
     from viewlearn.commands.check import check
+    from viewlearn.commands.demo import demo, demo_data
     from viewlearn.commands.embed import embed
     from viewlearn.commands.evaluate import evaluate
     from viewlearn.commands.export import export
     from viewlearn.commands.finetune import finetune
+    from viewlearn.commands.fit import fit
     from viewlearn.commands.predict import predict
     from viewlearn.commands.pretrain import pretrain
     from viewlearn.commands.probe import probe
+    from viewlearn.commands.resume import resume
     from viewlearn.commands.views import learn_views
+    from viewlearn.models.saving import load
     from viewlearn.studies.study import study
 
 __all__ = [
@@ -42,12 +42,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "demo": "fitting.demo",
-    "demo_data": "fitting.demo",
-    "fit": "fitting.fit",
-    "learn_views": "stages.views",
+    "demo_data": "commands.demo",
+    "learn_views": "commands.views",
     "load": "models.saving",
-    "resume": "resuming",
     "study": "studies.study",
 }
 
@@ -56,7 +53,7 @@ def __getattr__(name: str) -> Any:
     """Import a verb when it is first used, so that `--help` needs no torch and `predict` no Lightning."""
     if name not in __all__:
         raise AttributeError(f"module 'viewlearn' has no attribute {name!r}")
-    return getattr(import_module(f"viewlearn.{_HOMES.get(name, f'stages.{name}')}"), name)
+    return getattr(import_module(f"viewlearn.{_HOMES.get(name, f'commands.{name}')}"), name)
 
 
 def function_of(verb: str) -> Any:

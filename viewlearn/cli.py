@@ -25,6 +25,7 @@ VERBS: tuple[type[settings.Settings], ...] = (
     settings.ResumeSettings,
     settings.StudySettings,
 )
+REPEATED = ("target", "levels", "period")  # Once for each target
 
 
 def command() -> NoReturn:
@@ -68,15 +69,17 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--config", metavar="FILE", help="A YAML file of these settings. Flags win over it.")
         for name, field in verb.model_fields.items():
             if name not in verb.positional:
-                command.add_argument("--" + name.replace("_", "-"), help=_help(verb, name), **_form(field.annotation))
+                command.add_argument(
+                    "--" + name.replace("_", "-"), help=_help(verb, name), **_form(name, field.annotation)
+                )
     return parser
 
 
-def _form(annotation: Any) -> dict[str, Any]:
+def _form(name: str, annotation: Any) -> dict[str, Any]:
     """Values stay text here: the settings convert and check them, as they do for YAML and Python."""
     if bool in (annotation, *get_args(annotation)):
         return {"action": argparse.BooleanOptionalAction}
-    return {"metavar": "X"}
+    return {"metavar": "X", "action": "append" if name in REPEATED else "store"}
 
 
 def _help(verb: type[settings.Settings], name: str) -> str:

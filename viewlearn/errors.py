@@ -9,5 +9,13 @@ class TrainingError(RuntimeError):
     """Training stopped before its end. The last good checkpoint is kept."""
 
 
+class NoWeights(InputError):
+    """Pretrained weights could not be downloaded."""
+
+    def __init__(self, message: str, architecture: str = "") -> None:
+        super().__init__(message)
+        self.architecture = architecture
+
+
 class NoSuchColumn(InputError):
     """A table lacks the column that was asked for by name."""

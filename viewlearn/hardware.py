@@ -15,6 +15,8 @@ from typing import TypeVar
 
 import torch
 
+from viewlearn.errors import InputError
+
 # A compiled step is about 1.7 times as fast on a GPU and takes half a minute to build.
 STEPS_THAT_REPAY_COMPILING = 5_000
 T = TypeVar("T")
@@ -31,6 +33,27 @@ def world_size() -> int:
 
 def local_size() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def needs_processes(devices: int) -> bool:
+    """Whether this process must hand its run to one for each device."""
+    if devices == 1 or world_size() > 1:
+        return False
+    if 0 < (gpus := torch.cuda.device_count()) < devices:
+        raise InputError(f"--devices is {devices}, and this machine has {gpus} GPUs")
+    return True
+
+
+def from_first_process(value: T) -> T:
+    """The first process's value, in all of them. Every process must call this."""
+    if world_size() == 1:
+        return value
+    if not torch.distributed.is_initialized():
+        if torch.cuda.is_available():
+            torch.cuda.set_device(device())
+        torch.distributed.init_process_group()
+    torch.distributed.broadcast_object_list(values := [value])
+    return values[0]
 
 
 def device() -> torch.device:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,9 +13,12 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from viewlearn import hardware
+from viewlearn.console import say
+from viewlearn.data import Dataset, write_splits
 from viewlearn.errors import InputError
 from viewlearn.files import DRAFT, write_text
 from viewlearn.launching import resume_in_processes
+from viewlearn.models.config import FORMAT
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load, save
 from viewlearn.settings import EvaluateSettings, RunSettings
@@ -24,7 +28,7 @@ SECONDS_TO_WAIT_FOR_A_RUN = 3  # The workers of a killed command take a moment t
 
 @dataclass
 class Result:
-    """What a verb wrote (`path`), its figures, and the run whose model it made or used."""
+    """What a verb wrote (`path`), its metrics, and the run whose model it made or used."""
 
     path: Path
     metrics: dict[str, Any]
@@ -66,11 +70,14 @@ class Run:
     Entering claims it, and keeps other commands out until the block ends.
     """
 
-    def __init__(self, settings: RunSettings | EvaluateSettings, fingerprint: str = "") -> None:
+    def __init__(self, settings: RunSettings | EvaluateSettings, dataset: Dataset | None = None) -> None:
         out = settings.out
-        if hardware.world_size() > 1 and (out is None or settings.verb not in ("views", "pretrain", "finetune")):
-            raise InputError("torchrun runs `views`, `pretrain` and `finetune`, each with an --out for all processes")
-        self.settings, self.fingerprint = settings, fingerprint
+        if hardware.world_size() > 1 and (out is None or settings.verb not in ("fit", "views", "pretrain", "finetune")):
+            raise InputError(
+                "torchrun runs `fit`, `views`, `pretrain` and `finetune`, each with an --out for all processes"
+            )
+        self.settings, self.dataset = settings, dataset
+        self.history: list[dict[str, Any]] = []  # Of a verb that trains several networks in turn
         self.path = out or new_folder(settings.verb)
         self.started = time.monotonic()
         self.writes = hardware.rank() == 0
@@ -108,11 +115,23 @@ class Run:
             )
 
     def _require_same_data(self) -> None:
-        record, fingerprint = self.path / "checkpoints" / "data.txt", self.fingerprint
-        if fingerprint and not record.exists():
+        if self.dataset is None:
+            return
+        record, fingerprint = self.path / "checkpoints" / "data.txt", f"format {FORMAT}: {self.dataset.fingerprint}"
+        if record.exists() and not record.read_text().startswith(f"format {FORMAT}:"):
+            say(f"{self.path} was begun by an earlier viewlearn, and starts again.")
+            shutil.rmtree(record.parent)
+        if not record.exists():
+            if self.dataset.targets:
+                write_splits(self.dataset, self.path / "splits.csv")
             write_text(record, fingerprint)
-        elif fingerprint and record.read_text() != fingerprint:
+        elif record.read_text() != fingerprint:
             raise InputError(f"the data has changed since {self.path} began: restore it, or start a new run")
+
+    def record(self, **choices: Any) -> None:
+        """Add to config.yaml settings that were decided on the way."""
+        self.settings = self.settings.replace(**choices)
+        write_text(self.path / "config.yaml", self.settings.recipe())
 
     def in_processes(self, count: int) -> Result:
         """Hand the run to one process per device."""
@@ -121,7 +140,7 @@ class Run:
         return Result.of(self.path)
 
     def finish(self, metrics: dict[str, Any], report: str, model: Model | None = None) -> Result:
-        """The figures are written last, since they mark the run as finished."""
+        """The metrics are written last, since they mark the run as finished."""
         if model is not None:
             save(model, self.path / "model")
         write_text(self.path / "report.html", report)

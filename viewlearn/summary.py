@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from viewlearn.report.page import number
-from viewlearn.report.tables import comparison_table, figure, main_figure, score_table
+from viewlearn.report.tables import SPLITS, comparison_table, headline, score_table
 from viewlearn.runs import Result
 
 
@@ -17,11 +17,15 @@ def print_summary(verb: str, result: Result) -> None:
         console.width = 200
     if not metrics:  # One of several processes
         return
-    for split in [split for split in ("val", "test") if split in metrics][-1:]:
-        rows = comparison_table(metrics["comparison"]) if "comparison" in metrics else score_table(metrics[split])
-        console.print(f"\nOn {metrics.get('split', split)} images:", _table(rows))
-        if neighbors := metrics.get("neighbors", {}).get(split, {}).get("all"):
-            console.print(f"Nearest neighbors: {main_figure(neighbors)} {figure(neighbors, main_figure(neighbors))}")
+    for name, own in metrics.get("targets", {"": metrics}).items():
+        about = f"{name}, on" if name else "On"
+        if "comparison" in own:
+            console.print(f"\n{about} held-out labels:", _table(comparison_table(own["comparison"], own["metric"])))
+        for split in [split for split in ("out_of_fold", "val", "test") if split in own][-1:]:
+            rows = score_table(own[split], own.get("metric"))
+            console.print(f"\n{about} {SPLITS[metrics.get('split', split)]}:", _table(rows))
+            if neighbors := own.get("neighbors", {}).get(split):
+                console.print(f"Nearest neighbors: {headline(neighbors)}")
     if "table" in metrics:
         console.print(_table(metrics["table"]))
     for moment, estimate in {

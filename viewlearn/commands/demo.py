@@ -8,10 +8,10 @@ import pandas as pd
 from PIL import Image
 from sklearn.datasets import load_digits, load_sample_images
 
+from viewlearn.commands.fit import fit
 from viewlearn.console import say
 from viewlearn.data import write_table
 from viewlearn.errors import InputError
-from viewlearn.commands.fit import fit
 from viewlearn.runs import Result, new_folder
 from viewlearn.settings import DemoSettings
 

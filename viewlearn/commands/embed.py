@@ -18,12 +18,12 @@ def embed(run: str | Path | None = None, images: str | Path | None = None, **opt
     """Write an .npz file with `paths` (N,) and `features` (N, width). For an array, use `load(run).embed(images)`."""
     settings = EmbedSettings.resolve(run=run, images=images, **options)
     out = free_file(settings.out or Path("features.npz").absolute(), settings.overwrite)
-    model, names = load(settings.run), []
+    model, names = load(settings.run).encoder_alone(), []
     unreadable: list[str] = []
     # The features wait on disk, so that memory does not grow with their number.
     with atomically(out) as draft, tempfile.TemporaryFile(dir=draft.parent) as waiting:
         for part in model.read(settings.images):
-            waiting.write(part.features.tobytes())
+            waiting.write(part.embeddings.tobytes())
             names += part.names
             unreadable += part.unreadable.values()
         waiting.seek(0)
@@ -31,7 +31,9 @@ def embed(run: str | Path | None = None, images: str | Path | None = None, **opt
             with archive.open("paths.npy", "w", force_zip64=True) as member:
                 np.save(member, np.array(names))
             with archive.open("features.npy", "w", force_zip64=True) as member:
-                header = {"descr": "<f4", "fortran_order": False, "shape": (len(names), model.encoder.width)}
+                header = {"descr": "<f4", "fortran_order": False, "shape": (len(names), model.encoder.pooled_width)}
                 np.lib.format.write_array_header_1_0(member, header)
                 shutil.copyfileobj(waiting, member)
-    return Result(out, {"images": len(names), "width": model.encoder.width, "problems": unreadable}, settings.run)
+    return Result(
+        out, {"images": len(names), "width": model.encoder.pooled_width, "problems": unreadable}, settings.run
+    )

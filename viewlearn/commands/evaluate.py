@@ -6,61 +6,63 @@ from typing import Any
 
 import numpy as np
 
-from viewlearn.console import say
+from viewlearn.commands.assessment import bank_rows, scored_split, summarized
+from viewlearn.commands.inputs import in_files, open_data
 from viewlearn.data import Dataset
-from viewlearn.errors import InputError, NoSuchColumn
-from viewlearn.models.heads import training_scale
+from viewlearn.errors import InputError
+from viewlearn.models.heads import training_scales
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
-from viewlearn.report import results
 from viewlearn.report.page import render
+from viewlearn.report.results import Bank
 from viewlearn.runs import Result, Run, refuse_finished
-from viewlearn.settings import EvaluateSettings
-from viewlearn.commands.assessment import bank_rows, leaks, score
-from viewlearn.commands.inputs import open_data
+from viewlearn.settings import DataSettings, EvaluateSettings
 
 
-def evaluate(run: str | Path | None = None, data: str | Path | None = None, **options: Any) -> Result:
-    """Write figures and a report for a model on labeled images. The options are those of `EvaluateSettings`."""
-    settings = EvaluateSettings.resolve(run=run, data=data, **options)
+def evaluate(run: str | Path | None = None, data: Any = None, **options: Any) -> Result:
+    """Write metrics and a report for a model on labeled images. The options are those of `EvaluateSettings`."""
+    settings = EvaluateSettings.resolve(run=run, **in_files(data, options))
     refuse_finished(settings.out)
     model = load(settings.run)
-    dataset = _open(settings, model)
-    known = bank_rows(dataset)
-    known = known[np.isin(dataset.hashes[known], model.seen)]
-    split = settings.split or ("test" if len(known) else "all")
-    rows = np.flatnonzero(~np.isnan(dataset.targets)) if split == "all" else dataset.rows(split, labeled=True)
+    dataset, split = open_labeled(settings, model, settings.split)
+    rows = np.flatnonzero(dataset.labeled) if split == "all" else dataset.rows(split, labeled=True)
     if not len(rows):
         raise InputError(f"{settings.data} has no labeled images in the split {split!r}: choose another --split")
-    scale = training_scale(dataset) if settings.shots == "data" else None
+    scales = training_scales(dataset) if settings.shots == "data" else ()
 
-    with Run(settings) as folder:
-        features = model.features(dataset.pixels, rows)
-        answers = model.answer(features)
-        figures = score(model, answers, dataset.targets[rows], True, scale)
-        figures["leaked"], warnings = leaks(model, dataset, rows, "scored")
-        say(*warnings)
-        scored = results.Scored(split, rows, features, answers, figures)
-        sections = results.sections(model, dataset, scored, known, model.features(dataset.pixels, known))
-        report = render("Evaluation", sections, settings, dataset.notes, warnings)
-        # The figures stand under "test", whichever images served as the test.
-        result = folder.finish({"split": split, "test": figures, "warnings": warnings}, report)
-        return replace(result, run=settings.run)
+    with Run(settings, dataset) as folder:
+        scored = scored_split(model, dataset, "test", rows, model.encode(dataset.pixels, rows), scales)
+        known = bank_rows(dataset, np.flatnonzero(dataset.labeled & np.isin(dataset.hashes, model.seen)))
+        embeddings = model.encoder_alone().encode(dataset.pixels, known).embeddings if len(known) else np.empty((0, 0))
+        # The metrics stand under "test", whichever images served as the test.
+        assessment = summarized(model, dataset, [scored], Bank(known, embeddings))
+        report = render("Evaluation", assessment.sections, settings, dataset.notes, assessment.metrics["warnings"])
+        return replace(folder.finish({"split": split} | assessment.metrics, report), run=settings.run)
 
 
-def _open(settings: EvaluateSettings, model: Model) -> Dataset:
-    """The data, read as the model's training data was. Its column may have another name."""
-    target, preprocessing = model.head_card.target, model.config.preprocessing
-    if set(settings.levels) == set(target.levels) and settings.levels != target.levels:
-        raise InputError(f"the model's levels are in the order {', '.join(target.levels)}: leave out --levels")
-    settings = settings.replace(levels=settings.levels or target.levels)
-    try:
-        dataset = open_data(settings.filled(target=target.name), preprocessing.size, preprocessing.white)
-    except NoSuchColumn:
-        dataset = open_data(settings, preprocessing.size, preprocessing.white)
-    if dataset.target is None:
+def open_labeled(settings: DataSettings, model: Model, split: str | None = None) -> tuple[Dataset, str]:
+    """The data, read as the model's training data was, and the split to score unless one is given.
+
+    That is the test split of data that the model has learned from, and all of other data.
+    """
+    model.require_head()
+    options = {"known": [output.target for output in model.outputs], "draw_splits": False}
+    dataset = open_data(settings, model.preprocessing, **options)
+    if not dataset.targets:
         raise InputError(f"{settings.data} has no labels to score against")
-    if len(dataset.target.levels) != len(target.levels):
-        known = ", ".join(target.levels) or "numbers"
-        raise InputError(f"the model predicts {known}, and {settings.data} holds other labels")
-    return dataset
+    seen = np.isin(dataset.hashes, model.seen)
+    split = split or ("test" if seen[dataset.rows("train", labeled=True)].any() else "all")
+    if split in ("val", "test") and not len(dataset.rows(split, labeled=True)):
+        drawn = open_data(settings, model.preprocessing, **options | {"draw_splits": True})
+        rows = drawn.rows(split, labeled=True)
+        # `fit` learns from every label, and an earlier release drew other splits: then only the unseen are held out.
+        if not seen[rows].any():
+            return drawn, split
+        unseen = dataset.labeled & ~np.isin(dataset.groups, dataset.groups[seen])
+        if not unseen.any():
+            raise InputError(
+                f"the model has learned from every label of {settings.data}. Its report and out-of-fold.csv score each "
+                "of them without it; to score the training images all the same, pass --split all"
+            )
+        return replace(dataset, splits=np.where(unseen, split, dataset.splits)), split
+    return dataset, split

@@ -35,17 +35,15 @@ def export(run: str | Path | None = None, **options: Any) -> Result:
 
 
 def _write_onnx(model: Model, out: Path) -> None:
-    """uint8 `pixels` (N, side, side, 3) → `prediction` (N,), or `features` for a model without a head."""
+    """uint8 `pixels` (N, height, width, 3) → `prediction` (N,), or `features` for a model without a head."""
     if find_spec("onnxscript") is None:
         raise InputError("ONNX export needs two more packages: pip install onnx onnxscript")
-    side, head = model.config.preprocessing.size, model.config.head
-    if head is None:
-        model.forward = model.encode  # type: ignore[method-assign]
+    head = model.outputs[0] if model.outputs else None
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         program = torch.onnx.export(
-            model,
-            (torch.zeros(2, side, side, 3, dtype=torch.uint8),),
+            model if head else model.members[0],
+            (torch.zeros(2, *model.preprocessing.size, 3, dtype=torch.uint8),),
             input_names=["pixels"],
             output_names=["prediction" if head else "features"],
             dynamic_shapes=({0: "images"},),

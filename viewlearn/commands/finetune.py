@@ -2,29 +2,32 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 import ordinal
 from viewlearn import hardware
-from viewlearn.data import Dataset
+from viewlearn.commands.assessment import assess
+from viewlearn.commands.inputs import in_files, open_for
+from viewlearn.commands.teaching import load_teachers, pseudo_labeled
+from viewlearn.data import Dataset, Target
 from viewlearn.errors import InputError
-from viewlearn.models.config import ColorConfig, ModelConfig
-from viewlearn.models.heads import head_for
+from viewlearn.models.config import ColorConfig
+from viewlearn.models.heads import heads_for, training_scales
+from viewlearn.models.initialization import Initialization
+from viewlearn.models.member import Member, Readout
 from viewlearn.models.model import Model
+from viewlearn.models.output import Output
 from viewlearn.report import learning
 from viewlearn.report.page import render
 from viewlearn.runs import Result, Run
 from viewlearn.settings import FinetuneSettings
 from viewlearn.settings.shared import HeadName
-from viewlearn.commands.assessment import assess
-from viewlearn.models.initialization import Initialization
-from viewlearn.commands.teaching import load_teachers, taught_feeds
 from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.checkpoint import History
-from viewlearn.training.supervised import Labels, Supervised
+from viewlearn.training.supervised import Supervised, Validation
 from viewlearn.training.trainer import train
 from viewlearn.training.trials import CHANGES, Trials
 
@@ -34,53 +37,56 @@ DEFAULT_STEPS = 800
 
 
 @torch.random.fork_rng(devices=[])
-def finetune(data: str | Path | None = None, **options: Any) -> Result:
+def finetune(data: Any = None, **options: Any) -> Result:
     """Train a model on labeled images. The options are those of `FinetuneSettings`."""
-    settings = FinetuneSettings.resolve(data=data, **options)
-    start = Initialization.of(settings)
-    dataset = _without_gaps(start.open(settings), settings.gaps)
+    settings = FinetuneSettings.resolve(**in_files(data, options))
+    start = Initialization.of(settings.init, settings.encoder, settings.width, settings.image_size)
+    dataset = _without_gaps(open_for(settings, start), settings.gaps)
     usual: HeadName = "sord" if settings.distance else "hca"
-    head = head_for(
-        dataset, settings.head, settings.period, default=usual, options=settings.head_options(), bins=settings.bins
-    )
+    scales = training_scales(dataset, as_classes=settings.head == "classes", bins=settings.bins)
+    heads = heads_for(dataset, settings.head, usual, settings.head_options())
     rows = dataset.rows("train", labeled=True)
-    settings = _with_defaults(settings.replace(head=head.name, **start.resolved(dataset)), start, len(rows))
+    settings = _with_defaults(
+        settings.replace(head=heads[0].head if len(heads) == 1 else settings.head, **start.resolved(dataset)),
+        start,
+        len(rows),
+    )
     if settings.layer_decay and start.architecture == "small":
         raise InputError("--layer-decay needs one of timm's encoders")
     if settings.space and start.earlier:
         raise InputError(f"--init {settings.init} brings its own color space: leave out --space")
     encoder = start.encoder(dataset, settings.seed, ColorConfig(space=settings.space) if settings.space else None)
-    config = ModelConfig(preprocessing=dataset.preprocessing, encoder=encoder.config, head=head)
-    model = start.model(config, encoder, dataset.hashes[rows])
-    objective = _objective(settings, model)
+    readouts = [Readout(head, encoder.width, scale) for head, scale in zip(heads, scales, strict=True)]
+    model = Model(dataset.preprocessing, [Member(encoder, readouts)], list(map(Output, dataset.targets, scales)))
+    model.seen = np.union1d(start.seen, dataset.hashes[rows])
+    objectives = [_objective(settings, r.head, target) for r, target in zip(readouts, dataset.targets, strict=True)]
     assert settings.batch_size
-    samplers, targets = [BatchSampler(Store(dataset.pixels), rows, settings.batch_size, settings.seed)], dataset.targets
+    samplers, labels = [BatchSampler(Store(dataset.pixels), rows, settings.batch_size, settings.seed)], dataset.labels
     teachers = load_teachers(settings.teachers, dataset, model)
 
-    with Run(settings, dataset.fingerprint) as run:
-        if settings.devices > 1 == hardware.world_size():
+    with Run(settings, dataset) as run:
+        if hardware.needs_processes(settings.devices):
             return run.in_processes(settings.devices)
 
         if teachers:
-            samplers, targets = taught_feeds(settings, dataset, teachers, model)
-        labels = Labels(targets, dataset.rows("val", labeled=True), head.target.ordered, settings.period)
+            samplers, labels = pseudo_labeled(settings, dataset, teachers, model)
+        validation = Validation(dataset.rows("val", labeled=True), dataset.targets)
         chosen = {name: getattr(settings, name) for name in CHANGES}
-        trials = Trials.of(encoder.config.image_size, chosen, can_validate=len(labels.validation) > 0)
+        trials = Trials.of(encoder.config.image_size, chosen, can_validate=len(validation.rows) > 0)
         history: History = []
-        for number, stage in enumerate(objective.head.stages):
-            objective.head.begin(number)
-            loop = Supervised(settings, samplers, encoder, objective, labels, trials)
+        for number, stage in enumerate(max((readout.head.stages for readout in readouts), key=len)):
+            for readout in readouts:
+                readout.head.begin(min(number, len(readout.head.stages) - 1))
+            loop = Supervised(settings, samplers, encoder, objectives, labels, trials, validation)
             history = train(loop, stage.name if number else "finetune", run, history)
         if not run.writes:
             return Result(run.path, {})
 
         augmentation = {name: getattr(trials.augment, name) for name in CHANGES}
-        model.config = config.model_copy(update={"mirror": settings.mirror and augmentation["flip"]})
+        model.members[0].mirror = settings.mirror and augmentation["flip"]
         assessment = assess(model, dataset, settings.coverage)
         sections = [*assessment.sections, learning.history(history), learning.augmentation(trials.augment)]
-        report = render(
-            f"Predicting {head.target.name}", sections, settings, dataset.notes, assessment.metrics["warnings"]
-        )
+        report = render(assessment.title, sections, settings, dataset.notes, assessment.metrics["warnings"])
         return run.finish(
             assessment.metrics | {"augmentation": augmentation, "undecided": trials.undecided}, report, model
         )
@@ -93,33 +99,24 @@ def _with_defaults(settings: FinetuneSettings, start: Initialization, labels: in
     return settings.filled(
         epochs=None if settings.steps else 10 if settings.teachers else epochs,
         batch_size=BATCH_SIZE,
-        learning_rate=_rate(start, bool(settings.teachers)),
-        layer_decay=0.85 if start.fragile and not settings.learning_rate else None,
+        learning_rate=start.tuning_rate(self_training=bool(settings.teachers)),
+        layer_decay=None if settings.learning_rate else start.layer_decay,
     )
-
-
-def _rate(start: Initialization, self_training: bool) -> float:
-    if start.architecture == "small":
-        return 1.5e-3 if start.trained and not self_training else 3e-3
-    return 5e-5 if start.fragile else 5e-4 if start.trained and self_training else 1e-3
 
 
 def _without_gaps(dataset: Dataset, gaps: tuple[str, ...]) -> Dataset:
     splits = dataset.splits.astype("U8")
     for gap in gaps:
         low, high = map(float, gap.split(":"))
-        splits[(splits == "train") & (dataset.targets >= low) & (dataset.targets <= high)] = "excluded"
+        splits[(splits == "train") & ((dataset.labels >= low) & (dataset.labels <= high)).any(1)] = "excluded"
     return replace(dataset, splits=splits)
 
 
-def _objective(settings: FinetuneSettings, model: Model) -> ordinal.Objective:
-    assert model.head is not None and model.config.head is not None
-    if not model.config.head.target.ordered and (settings.regularizer != "none" or settings.lds or settings.fds):
+def _objective(settings: FinetuneSettings, head: ordinal.Head, target: Target) -> ordinal.Objective:
+    if not target.ordered and (settings.regularizer != "none" or settings.lds or settings.fds):
         raise InputError("--regularizer, --lds and --fds need an ordered target: give --levels, lowest first")
-    regularizer = None if settings.regularizer == "none" else REGULARIZERS[settings.regularizer](period=settings.period)
+    regularizer = None if settings.regularizer == "none" else REGULARIZERS[settings.regularizer](period=target.period)
     try:
-        return ordinal.Objective(
-            model.head, regularizer, settings.reweight, settings.lds, settings.fds, settings.strength
-        )
+        return ordinal.Objective(head, regularizer, settings.reweight, settings.lds, settings.fds, settings.strength)
     except ValueError as error:
         raise InputError(str(error)) from error

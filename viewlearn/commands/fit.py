@@ -1,7 +1,6 @@
-"""`viewlearn fit`: from a folder and a few labels to the best model that the time allows."""
+"""`viewlearn fit`: from images and a few labels to the best model that the time allows."""
 
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,123 +8,129 @@ import numpy as np
 import pandas as pd
 import torch
 
+from viewlearn import hardware
+from viewlearn.commands.assessment import assess_ensemble
+from viewlearn.commands.inputs import in_files, open_data
 from viewlearn.console import say
 from viewlearn.data import Dataset, write_table
 from viewlearn.errors import InputError
-from viewlearn.fitting.plan import Plan, make_plan
-from viewlearn.fitting.routes import CONSTANT, Routes, choose, validation_error
-from viewlearn.models.config import ModelConfig
+from viewlearn.files import atomically
+from viewlearn.learners.budget import Budget
+from viewlearn.learners.problem import Problem
+from viewlearn.learners.search import Search
 from viewlearn.models.encoders import SplitEncoder
-from viewlearn.models.heads import head_for
-from viewlearn.models.model import Model
-from viewlearn.models.saving import load
-from viewlearn.report import learning
-from viewlearn.report.page import Section, render
-from viewlearn.report.tables import comparison_table
-from viewlearn.runs import Result, Run, is_finished
+from viewlearn.report import fitting, learning
+from viewlearn.report.page import render
+from viewlearn.report.tables import headline
+from viewlearn.runs import Result, Run, refuse_finished
+from viewlearn.selection.ensemble import Ensemble, assemble
+from viewlearn.selection.scoring import score
+from viewlearn.selection.validation import cross_validate
+from viewlearn.selection.weighing import scored_rows
 from viewlearn.settings import FitSettings
-from viewlearn.commands.assessment import assess, score
-from viewlearn.studies.chain import Chain
-from viewlearn.commands.inputs import open_data
-from viewlearn.models.initialization import Initialization
+from viewlearn.sizes import Size, scaled, side_of, stored_size
 
-STARTUP_SECONDS = 4  # Imports
+IMPORT_SECONDS = 2  # Before this module can look at the clock
+LARGEST_SIDE, LARGEST_STORE = 448, 4e9  # Images are stored as large as a learner may want them, within so many bytes.
 
 
 @torch.random.fork_rng(devices=[])
-def fit(data: str | Path | None = None, **options: Any) -> Result:
-    """Check, learn views, pretrain, fine-tune, calibrate and report. The options are those of `FitSettings`."""
-    began = time.monotonic()
-    settings = FitSettings.resolve(data=data, **options)
-    dataset = Initialization.at(None, settings.encoder, None, settings.image_size).open(settings)
-    constant = _constant_model(settings, dataset)
-    if len(dataset.rows("val", labeled=True)) < 2:
-        raise InputError("`fit` chooses on validation images, and there are too few labels to set some aside")
-    settings = _planned(settings, dataset, began + 60 * settings.minutes - STARTUP_SECONDS)
-    plan = Plan(**settings.plan or {})
+def fit(
+    data: Any = None,
+    *,
+    unlabeled: Any = None,
+    minutes: float | None = None,
+    metric: str | None = None,
+    out: str | Path | None = None,
+    **options: Any,
+) -> Result:
+    """Train several models, average those that help, calibrate and report.
 
-    with Run(settings, dataset.fingerprint) as run:
-        chain = Chain(run.path / "stages", settings.replace(encoder=None, init=None, image_size=None))
-        candidates = Routes(chain, settings, plan, dataset).train()
-        scores = {CONSTANT: _constant_scores(constant, dataset)} | {name: c.metrics for name, c in candidates.items()}
-        chosen = choose(scores)
-        say(f"Chosen on validation images: {chosen}.")
-        model = candidates[chosen].model if chosen in candidates else constant
-        histories = sorted(chain.folder.glob("*/history.csv"))
-        rows = pd.concat({path.parent.name: pd.read_csv(path) for path in histories}, names=["run"]).reset_index("run")
-        write_table(rows, run.path / "history.csv")
+        result = viewlearn.fit("labels.csv", unlabeled="photos", minutes=5)
+        result.metrics["out_of_fold"]["all"]["mae"]
+        result.model.predict("new-photos")
 
-        dataset = open_data(settings, model.config.preprocessing.size)
-        assessment = assess(model, dataset)
-        split = "test" if "test" in assessment.metrics else "val"
-        comparison = {name: metrics[split] for name, metrics in scores.items()}
-        sections = [_comparison(comparison, chosen, split, _cast(settings, plan)), *assessment.sections]
-        if is_finished(views := chain.folder / "views") and isinstance(learned := load(views).encoder, SplitEncoder):
-            sections.append(learning.color_views(dataset, {"Learned": learned.color}))
-        assert dataset.target is not None
-        report = render(
-            f"Predicting {dataset.target.name}", sections, settings, dataset.notes, assessment.metrics["warnings"]
-        )
-        validation = {name: validation_error(metrics) for name, metrics in scores.items()}
-        return run.finish(
-            assessment.metrics | {"chosen": chosen, "validation_errors": validation, "comparison": comparison},
-            report,
-            model,
-        )
+    `data` is a table, a folder, a DataFrame, or a Hugging Face or torch data set.
+    The options are those of `FitSettings`.
+    """
+    began = time.monotonic() - IMPORT_SECONDS
+    options |= {"unlabeled": unlabeled, "minutes": minutes, "metric": metric, "out": out}
+    settings = _with_saved_plan(FitSettings.resolve(**in_files(data, options)))
+    refuse_finished(settings.out)
+    dataset = open_data(settings, lambda typical, count: _stored_size(settings, typical, count), draw_splits=False)
+    problem = Problem.of(settings, dataset)
+
+    with Run(settings, dataset) as run:
+        if hardware.needs_processes(settings.devices):
+            return run.in_processes(settings.devices)
+        search = Search(problem, Budget(run, 60 * settings.minutes, settings.plan, began))
+        for learner in search:
+            say(f"{search.budget.spent:4.0f} s  {learner}. The ensemble so far: {_best_so_far(search)}")
+        if not run.writes:
+            return Result(run.path, {})
+
+        ensembles = []
+        for target, task in enumerate(problem.tasks):
+            if not (candidates := search.of_target(target)):
+                raise InputError(
+                    f"no label of {task.target.name!r} could be held out: give --backbones that have not seen them"
+                )
+            ensembles.append(Ensemble.of(task, candidates, settings.coverage))
+        model = assemble(ensembles, dataset.preprocessing)
+        _write_out_of_fold(problem, ensembles, run.path)
+        assessment = assess_ensemble(model, dataset, problem.rows, ensembles, search.seconds)
+
+        sections = [*assessment.sections, *fitting.view_choice(search.views, dataset, problem.pool)]
+        flows = [c.network.encoder for c in search.candidates if isinstance(c.network.encoder, SplitEncoder)]
+        sections += [learning.color_views(dataset, {"Learned": encoder.color}) for encoder in flows[:1]]
+        report = render(assessment.title, sections, run.settings, dataset.notes, assessment.metrics["warnings"])
+        run.started = search.budget.began
+        return run.finish(assessment.metrics | {"augmentation": search.views.changes}, report, model)
 
 
-def _planned(settings: FitSettings, dataset: Dataset, deadline: float) -> FitSettings:
-    if settings.plan is None and settings.out and (config := settings.out / "config.yaml").exists():
-        settings = settings.replace(plan=FitSettings.resolve(config).plan)  # The same command again, after a stop
-    if settings.plan is None:
-        return settings.replace(plan=asdict(make_plan(settings, dataset, deadline)))
-    try:
-        Plan(**settings.plan)
-    except TypeError as error:
-        raise InputError(f"the plan is faulty: {error}") from None
+def _with_saved_plan(settings: FitSettings) -> FitSettings:
+    """The same command again, after a stop, goes on with the choices made so far."""
+    if settings.out and (config := settings.out / "config.yaml").exists():
+        saved = FitSettings.resolve(config).plan
+        if saved and (settings.plan or {}).items() <= saved.items():
+            return settings.replace(plan=saved)
     return settings
 
 
-def _constant_model(settings: FitSettings, dataset: Dataset) -> Model:
-    """Answers with the training labels' own distribution, whatever the image."""
-    head = head_for(dataset, None, settings.period)
-    encoder = Initialization.at(None, "small", 1, 16).encoder(dataset, 0)
-    model = Model(ModelConfig(preprocessing=dataset.preprocessing, encoder=encoder.config, head=head), encoder)
-    assert model.head is not None
-    counts = torch.tensor(model.head.scale.counts + 1e-6)
-    model.head.get_submodule("linear").load_state_dict(
-        {"weight": torch.zeros(len(counts), encoder.width), "bias": counts.log()}
-    )
-    return model
+def _stored_size(settings: FitSettings, typical: Size, count: int) -> Size:
+    if settings.image_size:
+        return stored_size(typical, settings.image_size)
+    side = min(LARGEST_SIDE, max((LARGEST_STORE / 3 / count) ** 0.5 // 32 * 32, 128))
+    return stored_size(typical, scaled(typical, min(side, side_of(typical))))
 
 
-def _constant_scores(model: Model, dataset: Dataset) -> dict[str, Any]:
-    return {
-        split: score(
-            model,
-            model.answer(np.zeros((len(rows), model.encoder.width), "f4")),
-            dataset.targets[rows],
-            False,
-        )
-        for split in ("val", "test")
-        if len(rows := dataset.rows(split, labeled=True))
-    }
+def _best_so_far(search: Search) -> str:
+    parts = []
+    for target, task in enumerate(search.problem.tasks):
+        if candidates := search.of_target(target):
+            found = cross_validate(task, candidates, rows := scored_rows(task, candidates))
+            if len(rows := rows[~np.isnan(found.values[rows])]):
+                scores = score(task.target, task.scale, found[rows], task.labels[rows], bootstrap=0)
+                parts.append(f"{task.target.name} " * (len(search.problem.tasks) > 1) + headline(scores, task.metric))
+    return "; ".join(parts)
 
 
-def _cast(settings: FitSettings, plan: Plan) -> str:
-    """Which network stands behind each name."""
-    ours = f"Our own architecture, from scratch or pretrained, is {settings.encoder}."
-    if not plan.public:
-        return f"{ours} No public weights were tried."
-    brief = f"Their first tuning, like their architecture from scratch, had {plan.public:,} steps."
-    second = f" The second, and the frozen ones, are {settings.adviser}." if plan.adviser else ""
-    return f"{ours} The public weights are {settings.init}. {brief}{second}"
-
-
-def _comparison(scores: dict[str, dict[str, Any]], chosen: str, split: str, cast: str) -> Section:
-    text = (
-        f"Every model that was tried, on the same {scores[chosen]['all']['count']:,} {split} images. The one "
-        f"chosen on validation images is delivered: {chosen}. Brackets hold 95 % ranges; where two overlap "
-        f"widely, the difference may be chance. {cast}"
-    )
-    return Section("Did pretraining help?", text, comparison_table(scores))
+def _write_out_of_fold(problem: Problem, ensembles: list[Ensemble], folder: Path) -> None:
+    """The table for people, and the probabilities behind it for programs."""
+    dataset: Dataset = problem.dataset
+    tables, arrays = [], {"hashes": dataset.hashes[problem.rows]}
+    for place, ensemble in enumerate(ensembles):
+        task, found, named = ensemble.task, ensemble.out_of_fold, ensemble.output.named
+        assert found.bounds is not None and found.probabilities is not None
+        table = pd.DataFrame({"path": np.array(dataset.names, object)[problem.rows], "target": task.target.name})
+        columns = {"label": task.labels, "prediction": found.values, "lower": found.bounds[0], "upper": found.bounds[1]}
+        for name, values in columns.items():
+            known = np.flatnonzero(~np.isnan(values))
+            exact = name == "label" and not task.scale.discrete
+            table[name] = pd.Series(values[known] if exact else named(values[known]), known)
+        tables.append(table[task.known])
+        arrays |= {f"labels_{place}": task.labels, f"probabilities_{place}": found.probabilities}
+    table = pd.concat(tables, ignore_index=True)
+    write_table(table if len(ensembles) > 1 else table.drop(columns="target"), folder / "out-of-fold.csv")
+    with atomically(folder / "out-of-fold.npz") as draft, draft.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **arrays)

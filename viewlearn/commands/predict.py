@@ -15,9 +15,8 @@ def predict(run: str | Path | None = None, images: str | Path | None = None, **o
     settings = PredictSettings.resolve(run=run, images=images, **options)
     out = free_file(settings.out or Path("predictions.csv").absolute(), settings.overwrite)
     predictions = load(settings.run).predict(settings.images, settings.probabilities)
-    unreadable = predictions.attrs.pop("unreadable")
+    unreadable, warnings = (predictions.attrs.pop(name) for name in ("unreadable", "warnings"))
     write_table(predictions, out)
-    warnings = []
     if unfamiliar := int(predictions["unfamiliar"].eq(True).sum()):
         warnings.append(f"{unfamiliar:,} images are unlike any seen in training: their intervals promise nothing.")
     metrics = {

@@ -7,13 +7,16 @@ import numpy as np
 import torch
 
 from viewlearn import hardware
+from viewlearn.commands.inputs import MOVING_MNIST, held_out, in_files, open_for, require_color
 from viewlearn.console import say
 from viewlearn.data import Dataset
 from viewlearn.data.moving_mnist import open_worlds
 from viewlearn.errors import InputError
-from viewlearn.models.config import ColorConfig, ModelConfig
 from viewlearn.models.clips import ClipAndImage
+from viewlearn.models.config import ColorConfig
 from viewlearn.models.encoders import SplitEncoder
+from viewlearn.models.initialization import Initialization
+from viewlearn.models.member import Member
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
 from viewlearn.report import learning
@@ -22,11 +25,10 @@ from viewlearn.runs import Result, Run
 from viewlearn.settings import PretrainSettings
 from viewlearn.settings.shared import Space
 from viewlearn.settings.stages import VIEW_NAMES
-from viewlearn.commands.inputs import MOVING_MNIST
-from viewlearn.models.initialization import Initialization, held_out, require_color
+from viewlearn.sizes import side_of
+from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.contrastive import Contrastive, MoCo
 from viewlearn.training.critic import Critic, shared_information
-from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.trainer import train
 from viewlearn.views.augment import Augment
 from viewlearn.views.clips import ClipAndFrame
@@ -36,11 +38,14 @@ COLLAPSED = 0.05
 
 
 @torch.random.fork_rng(devices=[])
-def pretrain(data: str | Path | None = None, **options: Any) -> Result:
+def pretrain(data: Any = None, **options: Any) -> Result:
     """Pretrain an encoder without labels. The options are those of `PretrainSettings`."""
-    settings = PretrainSettings.resolve(data=data, **options)
-    start, learned = Initialization.of(settings), _learned_views(settings)
-    dataset = start.open(settings)
+    settings = PretrainSettings.resolve(**in_files(data, options))
+    start, learned = (
+        Initialization.of(settings.init, settings.encoder, settings.width, settings.image_size),
+        _learned_views(settings),
+    )
+    dataset = open_for(settings, start)
     settings = _with_defaults(settings.replace(**start.resolved(dataset)), start, dataset)
     assert settings.batch_size and settings.temperature
     encoder = start.encoder(dataset, settings.seed, _color(settings, start, learned, dataset))
@@ -51,8 +56,8 @@ def pretrain(data: str | Path | None = None, **options: Any) -> Result:
     store, (rows, unseen) = Store(dataset.pixels), held_out(dataset)
     sampler = BatchSampler(store, rows, settings.batch_size, settings.seed)
 
-    with Run(settings, dataset.fingerprint) as run:
-        if settings.devices > 1 == hardware.world_size():
+    with Run(settings, dataset) as run:
+        if hardware.needs_processes(settings.devices):
             return run.in_processes(settings.devices)
 
         history = train((MoCo if settings.moco else Contrastive)(settings, sampler, critic, views), "pretrain", run)
@@ -63,9 +68,8 @@ def pretrain(data: str | Path | None = None, **options: Any) -> Result:
         if estimate.get("spread", 1) < COLLAPSED or estimate.get("i_nce", 1) < 0.01:
             warnings.append("The features have collapsed or learned nothing: they do not tell images apart.")
         say(*warnings)
-        model = start.model(
-            ModelConfig(preprocessing=dataset.preprocessing, encoder=encoder.config), encoder, dataset.hashes[rows]
-        )
+        model = Model(dataset.preprocessing, [Member(encoder)])
+        model.seen = np.union1d(start.seen, dataset.hashes[rows])
         model.seen = np.union1d(model.seen, learned.seen) if learned else model.seen
         sections = [learning.information({"pretrained": estimate}), learning.view_pairs(views, store[rows[:8]])]
         if isinstance(encoder, SplitEncoder):
@@ -80,18 +84,18 @@ def _learned_views(settings: PretrainSettings) -> Model | None:
     if not Path(settings.views).exists():
         raise InputError(f"--views is {settings.views!r}: give a `views` run, or one of {', '.join(VIEW_NAMES)}")
     learned = load(settings.views)
-    if learned.config.encoder.color is None:
+    if learned.encoder.config.color is None:
         raise InputError(f"--views {settings.views} holds no color space: it must be a `views` run")
     return learned
 
 
 def _with_defaults(settings: PretrainSettings, start: Initialization, dataset: Dataset) -> PretrainSettings:
     if start.earlier:
-        color = start.earlier.config.encoder.color
+        color = start.earlier.encoder.config.color
         settings = settings.filled(views=color.space if color else "simclr")
     elif settings.data == MOVING_MNIST:
         settings = settings.filled(views="clips")
-    settings = settings.filled(views="simclr" if dataset.gray or start.public else "ydbdr")
+    settings = settings.filled(views="simclr" if dataset.gray or start.pretrained else "ydbdr")
     infomin, simclr = settings.views == "infomin", settings.views == "simclr"
     return settings.filled(
         epochs=None if settings.steps else 20,
@@ -99,7 +103,7 @@ def _with_defaults(settings: PretrainSettings, start: Initialization, dataset: D
         learning_rate=5e-5 if start.fragile else 5e-4 if start.trained and start.architecture != "small" else 4e-3,
         temperature=0.15 if infomin else 0.2 if settings.views == "clips" else 0.1,
         jitter=1.0 if infomin else 0.5 if simclr else 0.0,
-        blur=0.5 if infomin or (simclr and (settings.image_size or 0) >= 96) else 0.0,
+        blur=0.5 if infomin or (simclr and side_of(settings.image_size or (0, 0)) >= 96) else 0.0,
     )
 
 
@@ -108,14 +112,14 @@ def _color(
 ) -> ColorConfig | None:
     """The color transform that the views ask for, if they split channels."""
     if learned:
-        color = learned.config.encoder.color
+        color = learned.encoder.config.color
     elif settings.views in get_args(Space):
         color = ColorConfig.model_validate({"space": settings.views, "whiten": settings.whiten})
     else:
         return None
     require_color(dataset, f"--views {settings.views}")
     if start.earlier:
-        own = start.earlier.config.encoder.color
+        own = start.earlier.encoder.config.color
         if learned or own is None or own.space != settings.views:
             raise InputError(f"--init {settings.init} brings its own views ({own or 'simclr'}): leave out --views")
     return color

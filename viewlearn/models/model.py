@@ -1,127 +1,157 @@
-"""An encoder, with or without a head: what every run produces."""
+"""What every run produces: one or more networks, and an output for each target."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
-import ordinal
 from viewlearn import hardware
-from viewlearn.data import ImageBatch, Images, read_images
+from viewlearn.data import ImageBatch, Images, Preprocessing, read_images
 from viewlearn.errors import InputError
-from viewlearn.models.config import HeadConfig, ModelConfig
-from viewlearn.models.encoders import Encoder, build_encoder
-from viewlearn.models.heads import build_head
+from viewlearn.models.config import ModelConfig
+from viewlearn.models.encoders import Encoder
+from viewlearn.models.member import Member, batches
 from viewlearn.models.neighbors import Familiarity
-from viewlearn.views.resample import whole
+from viewlearn.models.output import Output, Predictions
 
 ROWS_AT_ONCE = 4096
 NO_HEAD = "this run holds an encoder and no head: `probe` or `finetune --init` it first"
 
 
 @dataclass(frozen=True)
-class Answers:
-    """What a head makes of some features. Grades that are words are their indices here."""
-
-    values: np.ndarray
-    distributions: np.ndarray | None
-    bounds: tuple[np.ndarray, np.ndarray] | None
-
-
-@dataclass(frozen=True)
 class Encoded:
-    """Images by name, their features, and a message for each row that could not be read."""
+    """What the members make of N images, before calibration. The lists have an entry for each target."""
 
-    names: list[str]
-    features: np.ndarray
-    unreadable: dict[int, str]
+    embeddings: np.ndarray  # (N, width): the first member's pooled features
+    distributions: list[np.ndarray]  # (N, K): the heads' weighted mean
+    values: list[np.ndarray]  # (N,): the first head's own predictions
+    names: list[str] = field(default_factory=list)
+    unreadable: dict[int, str] = field(default_factory=dict)  # A message for each row that could not be read
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
+    def joined(cls, parts: Sequence[Self]) -> Self:
         names: list[str] = []
         unreadable: dict[int, str] = {}
         for part in parts:
             unreadable |= {len(names) + row: message for row, message in part.unreadable.items()}
             names += part.names
-        return cls(names, np.concatenate([part.features for part in parts]), unreadable)
+        return cls(
+            np.concatenate([part.embeddings for part in parts]),
+            [np.concatenate(pieces) for pieces in zip(*(part.distributions for part in parts), strict=True)],
+            [np.concatenate(pieces) for pieces in zip(*(part.values for part in parts), strict=True)],
+            names,
+            unreadable,
+        )
 
 
 class Model(nn.Module):
-    """Maps uint8 pixels (N, H, W, 3) to predictions (N,). `predict` and `embed` also read files.
+    """An ensemble, or an ensemble of one. `predict` and `embed` read files, images and arrays.
+
+        model = viewlearn.load("runs/mine")
+        model.predict("new-photos")  # path, prediction, lower, upper, unfamiliar
 
     Attributes:
+        members: the networks, the weightiest first.
+        outputs: one for each target. A model that is only an encoder has none.
         seen: hashes of the images that this model, or any stage before it, was trained on.
     """
 
-    center: Tensor
-    spread: Tensor
-
-    def __init__(self, config: ModelConfig, encoder: Encoder | None = None) -> None:
+    def __init__(self, preprocessing: Preprocessing, members: Sequence[Member], outputs: Sequence[Output] = ()) -> None:
         super().__init__()
-        self.config = config
-        self.encoder = encoder or build_encoder(config.encoder)
-        self.head = build_head(config.head, self.encoder.width) if config.head else None
-        # A probe standardizes its frozen features. Elsewhere these two change nothing.
-        self.register_buffer("center", torch.zeros(self.encoder.width))
-        self.register_buffer("spread", torch.ones(self.encoder.width))
+        self.preprocessing = preprocessing
+        self.members = cast(list[Member], nn.ModuleList(members))
+        self.outputs = cast(list[Output], nn.ModuleList(outputs))
         self.seen = np.empty(0, np.uint64)
-        self.intervals: ordinal.Intervals | None = None
         self.familiarity: Familiarity | None = None
 
-    @property
-    def head_card(self) -> HeadConfig:
-        if self.config.head is None:
-            raise InputError(NO_HEAD)
-        return self.config.head
+    @classmethod
+    def build(cls, config: ModelConfig) -> Self:
+        outputs = [Output.build(output) for output in config.outputs]
+        scales = [output.scale for output in outputs]
+        return cls(config.preprocessing, [Member.build(member, scales) for member in config.members], outputs)
 
     @property
-    def scale(self) -> ordinal.Scale:
-        return self._head().scale
+    def config(self) -> ModelConfig:
+        return ModelConfig(
+            preprocessing=self.preprocessing,
+            members=tuple(member.config for member in self.members),
+            outputs=tuple(output.config for output in self.outputs),
+        )
+
+    @property
+    def encoder(self) -> Encoder:
+        """The first member's: what `embed`, `--init` and `probe` use."""
+        return self.members[0].encoder
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for output in self.outputs for warning in output.warnings]
+
+    def require_head(self) -> None:
+        if not self.outputs:
+            raise InputError(NO_HEAD)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self._head()((self.encode(pixels) - self.center) / self.spread)
+        """uint8 pixels (N, H, W, 3) → predictions (N,), or (N, targets) for several. All in float32."""
+        self.require_head()
+        mixed = zip(self.to(pixels.device).outputs, *self.mix([member(pixels) for member in self.members]), strict=True)
+        predictions = [output(distributions, values)[0] for output, distributions, values in mixed]
+        return torch.stack(predictions, 1) if len(predictions) > 1 else predictions[0]
 
-    def encode(self, pixels: Tensor) -> Tensor:
-        images = whole(pixels, self.config.encoder.image_size)
-        features = self.encoder(images)
-        return (features + self.encoder(images.flip(3))) / 2 if self.config.mirror else features
+    def mix(self, features: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """Each member's features → for each target, the heads' mean distribution and the first head's values."""
+        distributions, values = [], []
+        for target in range(len(self.outputs)):
+            readers = [
+                (readout, own)
+                for member, own in zip(self.members, features, strict=True)
+                for readout in member.readouts
+                if readout.config.target == target
+            ]
+            distributions.append(torch.stack([readout.config.weight * readout(own) for readout, own in readers]).sum(0))
+            first, own = readers[0]
+            values.append(first.head(first.inputs(own)))
+        return distributions, values
 
     def predict(self, images: Images, probabilities: bool = False) -> pd.DataFrame:
         """A row for each image, in order: path, prediction, lower, upper, unfamiliar.
 
-        `images` is a folder, a table, a path, a PIL image or an array, or a list of the last three. The row of
-        an unreadable image is blank, and `.attrs["unreadable"]` says why.
+        `images` is a folder, a table, a path, a PIL image or an array, or a list of the last three. With several
+        targets, a target A has the columns A, A_lower and A_upper. The row of an unreadable file is blank, and
+        `.attrs["unreadable"]` says why. `.attrs["warnings"]` says so if the model has learned nothing.
         """
-        if self._head().distribution(self.center[None]) is None and probabilities:
-            raise InputError("this model's head has no probabilities: sord, hca, coral, corn and classes do")
+        self.require_head()
+        if probabilities and not self._has_probabilities():
+            raise InputError("this model has no probabilities: train it again, with validation images")
         tables = []
         unreadable: list[str] = []
         for part in self.read(images):
-            table = pd.DataFrame({"path": part.names} | self._columns(part.features, probabilities))
+            table = pd.DataFrame({"path": part.names} | self._columns(part, probabilities))
             if part.unreadable:
                 table.iloc[list(part.unreadable), 1:] = None
             tables.append(table)
             unreadable += part.unreadable.values()
         predictions = pd.concat(tables, ignore_index=True)
-        predictions.attrs["unreadable"] = unreadable
+        predictions.attrs = {"unreadable": unreadable, "warnings": self.warnings}
         return predictions
 
     def embed(self, images: Images) -> np.ndarray:
         """The encoder's features (N, width), which are NaN for an unreadable image."""
-        return np.concatenate([part.features for part in self.read(images)])
+        return np.concatenate([part.embeddings for part in self.encoder_alone().read(images)])
+
+    def encoder_alone(self) -> "Model":
+        return Model(self.preprocessing, self.members[:1])
 
     def read(self, images: Images) -> Iterator[Encoded]:
-        """The images' features, a few thousand at a time."""
-        batches = read_images(images, self.config.preprocessing, batch=min(256, max(2 * self._batch_size(), 16)))
-        hardware.reuse_memory()
-        self.to(hardware.device()).eval()
+        """Encodes files, images or arrays, and yields a few thousand at a time."""
+        size = min(256, max(2 * self._prepared_batch_size(), 16))
         parts: list[Encoded] = []
         count = 0
-        for part in hardware.map_over_cores(self._encoded, batches):
+        for part in hardware.map_over_cores(self._named, read_images(images, self.preprocessing, batch=size)):
             if count >= ROWS_AT_ONCE:
                 yield Encoded.joined(parts)
                 parts, count = [], 0
@@ -129,67 +159,60 @@ class Model(nn.Module):
             count += len(part.names)
         yield Encoded.joined(parts)
 
-    def _encoded(self, batch: ImageBatch) -> Encoded:
-        features = self._features(batch.pixels, np.arange(len(batch.names)), exact=True)
-        features[list(batch.errors)] = np.nan
+    def encode(self, pixels: np.ndarray, rows: np.ndarray) -> Encoded:
+        """Encodes one or more rows of stored pixels."""
+        parts = (pixels[part] for part in batches(rows, self._prepared_batch_size()))
+        return Encoded.joined(list(hardware.map_over_cores(self._encoded, parts)))
+
+    def decode(self, encoded: Encoded) -> list[Predictions]:
+        """The predictions for each target."""
+        parts = zip(self.outputs, encoded.distributions, encoded.values, strict=True)
+        return [output.predict(distributions, values) for output, distributions, values in parts]
+
+    @torch.no_grad()
+    def from_features(self, features: Sequence[Tensor]) -> Encoded:
+        distributions, values = ([part.cpu().numpy() for part in parts] for parts in self.mix(features))
+        return Encoded(features[0][:, : self.encoder.pooled_width].cpu().numpy().copy(), distributions, values)
+
+    def _prepared_batch_size(self) -> int:
+        for member in self.members:
+            member.prepare()
+        return min(member.batch_size for member in self.members)
+
+    @torch.no_grad()
+    def _encoded(self, pixels: np.ndarray) -> Encoded:
+        batch = torch.from_numpy(pixels).to(hardware.device())
+        with hardware.exact():
+            return self.from_features(
+                [
+                    torch.cat([member.encode(member.resized(part)) for part in batch.split(member.batch_size)])
+                    for member in self.members
+                ]
+            )
+
+    def _named(self, batch: ImageBatch) -> Encoded:
+        encoded = self._encoded(batch.pixels)
+        encoded.embeddings[list(batch.errors)] = np.nan
         unreadable = {row: f"{batch.names[row]}: {why}" for row, why in sorted(batch.errors.items())}
-        return Encoded(batch.names, features, unreadable)
+        return replace(encoded, names=batch.names, unreadable=unreadable)
 
-    def features(self, pixels: np.ndarray, rows: np.ndarray | None = None, exact: bool = True) -> np.ndarray:
-        """Features of stored pixels, or of some rows of them.
+    def _has_probabilities(self) -> bool:
+        """Uncalibrated, a regression head has only its one value."""
+        heads = [readout.config for member in self.members for readout in member.readouts]
+        return all(self.outputs[head.target].calibration or head.head not in ("l1", "mse") for head in heads)
 
-        Mixed precision is faster, but varies with the batch, so whatever users see is `exact`.
-        """
-        hardware.reuse_memory()
-        self.to(hardware.device()).eval()
-        return self._features(pixels, np.arange(len(pixels)) if rows is None else rows, exact)
-
-    @torch.no_grad()
-    def _features(self, pixels: np.ndarray, rows: np.ndarray, exact: bool) -> np.ndarray:
-        features = np.empty((len(rows), self.encoder.width), np.float32)
-        with hardware.exact() if exact else hardware.mixed_precision():
-            for start in range(0, len(rows), size := self._batch_size()):
-                batch = torch.from_numpy(pixels[rows[start : start + size]]).to(self.center.device)
-                features[start : start + size] = self.encode(batch).float().cpu()
-        return features
-
-    @torch.no_grad()
-    def answer(self, features: np.ndarray) -> Answers:
-        head = self._head()
-        inputs = (torch.from_numpy(features).to(self.center.device) - self.center) / self.spread
-        values = head(inputs).cpu().numpy().astype(float)
-        spread = head.distribution(inputs)
-        distributions = None if spread is None else spread.cpu().numpy()
-        return Answers(values, distributions, self.intervals(values, distributions) if self.intervals else None)
-
-    def named(self, values: np.ndarray) -> Any:
-        """Values as the user wrote them: words, whole grades, or numbers without float32's noise."""
-        scale, levels = self.scale, self.head_card.target.levels
-        if levels:
-            return np.array(levels, object)[scale.index(values)]
-        if scale.discrete and scale.holds(values).all():
-            values = scale.values[scale.index(values)]
-            return pd.array(values, "Int64") if (scale.values % 1 == 0).all() else values
-        return values.round(3 - int(np.floor(np.log10(scale.step))))
-
-    def _columns(self, features: np.ndarray, probabilities: bool) -> dict[str, Any]:
-        features = np.nan_to_num(features)
-        answers = self.answer(features)
-        lower, upper = map(self.named, answers.bounds) if answers.bounds else (np.nan, np.nan)
-        unfamiliar = self.familiarity.unfamiliar(features) if self.familiarity else [None] * len(features)
-        columns = {"prediction": self.named(answers.values), "lower": lower, "upper": upper}
-        columns["unfamiliar"] = pd.array(unfamiliar, "boolean")
-        if probabilities and answers.distributions is not None:
-            names = (f"{name:.10g}" if isinstance(name, float) else name for name in self.named(self.scale.values))
-            columns |= {f"p({name})": p for name, p in zip(names, answers.distributions.T, strict=True)}
-        return columns
-
-    def _head(self) -> ordinal.Head:
-        if self.head is None:
-            raise InputError(NO_HEAD)
-        return self.head
-
-    def _batch_size(self) -> int:
-        """A CPU is fastest on batches that stay in its cache, and a GPU on large ones."""
-        pixels = 2**18 if hardware.device().type == "cpu" else 2**23
-        return max(pixels // self.config.encoder.image_size**2, 4)
+    def _columns(self, encoded: Encoded, probabilities: bool) -> dict[str, Any]:
+        columns: dict[str, Any] = {}
+        chances: dict[str, Any] = {}
+        for output, predictions in zip(self.outputs, self.decode(encoded), strict=True):
+            name = output.target.name if len(self.outputs) > 1 else ""
+            prefix = name and f"{name}_"
+            lower, upper = (np.nan, np.nan) if predictions.bounds is None else map(output.named, predictions.bounds)
+            columns |= {name or "prediction": output.named(predictions.values)}
+            columns |= {f"{prefix}lower": lower, f"{prefix}upper": upper}
+            if probabilities and predictions.probabilities is not None:
+                ranks = (f"{r:.10g}" if isinstance(r, float) else r for r in output.named(output.scale.values))
+                chances |= {f"{prefix}p({r})": p for r, p in zip(ranks, predictions.probabilities.T, strict=True)}
+        embeddings = np.nan_to_num(encoded.embeddings)
+        unfamiliar = self.familiarity.unfamiliar(embeddings) if self.familiarity else [None] * len(embeddings)
+        return columns | {"unfamiliar": pd.array(unfamiliar, "boolean")} | chances

@@ -9,17 +9,19 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from safetensors.torch import save as serialize
 
-import ordinal
 from viewlearn.errors import InputError
 from viewlearn.files import atomically, write_text
 from viewlearn.models.config import FORMAT, ModelConfig
+from viewlearn.models.migration import from_format_1
 from viewlearn.models.model import Model
 from viewlearn.models.neighbors import Familiarity
 
 
 def write_tensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
     with atomically(path) as draft:
-        draft.write_bytes(serialize({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}))
+        # Copies, since some networks use one tensor in several places, which safetensors refuses.
+        copies = {name: t.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()}
+        draft.write_bytes(serialize(copies))
 
 
 def save(model: Model, folder: Path) -> None:
@@ -27,11 +29,12 @@ def save(model: Model, folder: Path) -> None:
     if model.familiarity:
         arrays |= {f"familiarity.{name}": array for name, array in asdict(model.familiarity).items()}
     tensors = model.state_dict() | {name: torch.from_numpy(array) for name, array in arrays.items()}
+    for place, member in enumerate(model.members):
+        if member.bfloat16:  # Its weights hold no more than that.
+            own = member.encoder.state_dict(prefix=f"members.{place}.encoder.")
+            tensors |= {name: w.bfloat16() for name, w in own.items() if ".tower." in name and w.is_floating_point()}
     write_tensors(tensors, folder / "model.safetensors")
-    intervals = model.intervals.to_dict() if model.intervals else None
-    write_text(
-        folder / "model.json", json.dumps(model.config.model_dump(mode="json") | {"intervals": intervals}) + "\n"
-    )
+    write_text(folder / "model.json", json.dumps(model.config.model_dump(mode="json")) + "\n")
 
 
 def load(run: str | Path) -> Model:
@@ -46,7 +49,7 @@ def load(run: str | Path) -> Model:
         return _read(folder)
     except InputError:
         raise
-    except (ValueError, TypeError, KeyError, RuntimeError, OSError, SafetensorError) as error:
+    except (ValueError, TypeError, LookupError, RuntimeError, OSError, SafetensorError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"the model in {folder} is damaged: {cause}") from error
 
@@ -58,11 +61,11 @@ def _read(folder: Path) -> Model:
             f"the model in {folder} has format {saved['format']}, and this viewlearn reads up to {FORMAT}: "
             "upgrade viewlearn"
         )
-    intervals = saved.pop("intervals")
-    with torch.random.fork_rng(devices=[]):
-        model = Model(ModelConfig.model_validate(saved))
-    model.intervals = ordinal.Intervals.from_dict(intervals) if intervals else None
     tensors = load_file(folder / "model.safetensors")
+    if saved["format"] == 1:
+        saved, tensors = from_format_1(saved, tensors)
+    with torch.random.fork_rng(devices=[]):
+        model = Model.build(ModelConfig.model_validate(saved))
     model.seen = tensors.pop("seen").numpy().view("u8")
     if names := [name for name in tensors if name.startswith("familiarity.")]:
         model.familiarity = Familiarity(**{name.split(".")[1]: tensors.pop(name).numpy() for name in names})

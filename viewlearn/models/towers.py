@@ -6,11 +6,18 @@ from typing import Any, cast
 import torch
 from torch import nn
 
-from viewlearn.errors import InputError
+from viewlearn.errors import InputError, NoWeights
 from viewlearn.models.config import EncoderConfig
 from viewlearn.models.small import SmallEncoder
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# The default weights are those that were measured. A cached revision also loads without asking the hub.
+REVISIONS = {
+    "convnext_tiny.fb_in22k": "342f2588bb2ea79d793d0712c9be16ec6ae0149a",
+    "resnet18.tv_in1k": "bbd144b3e5565108aad885f145491d11bc6ce807",
+    "vit_small_patch14_dinov2.lvd142m": "4610ca143709d58a633b6397a74412c2c3842454",
+    "vit_base_patch14_dinov2.lvd142m": "4685c99dabffe5affac90bd99dbffd25801ae58d",
+}
 
 
 def build_tower(config: EncoderConfig, channels: int, pretrained: bool = False) -> nn.Module:
@@ -27,10 +34,20 @@ def build_tower(config: EncoderConfig, channels: int, pretrained: bool = False) 
     try:
         configuration = timm.get_pretrained_cfg(name)
         sized: Any = {"img_size": config.image_size} if configuration and configuration.fixed_input_size else {}
-        return timm.create_model(name, pretrained=pretrained, num_classes=0, in_chans=channels, **sized)
+        pinned = {"hf_hub_id": f"timm/{name}@{REVISIONS[name]}"} if name in REVISIONS else None
+        tower: Any = timm.create_model(
+            name, pretrained, pretrained_cfg_overlay=pinned, num_classes=0, in_chans=channels, **sized
+        )
+        if config.stages:
+            tower.prune_intermediate_layers([config.stages])
+            tower.reset_classifier(0, "avg")
+            tower.num_features = tower.head_hidden_size = layer_width(tower, config.stages)
+        return tower
     except Exception as error:  # The hub's client raises errors of many kinds.
-        action = "get the public weights" if pretrained else "build the encoder"
-        raise InputError(f"cannot {action} {name}: {str(error).splitlines()[0]}") from error
+        cause = str(error).splitlines()[0]
+        if pretrained:
+            raise NoWeights(f"cannot get the pretrained weights {name}: {cause}", name) from error
+        raise InputError(f"cannot build the encoder {name}: {cause}") from error
 
 
 def normalization(tower: nn.Module) -> tuple[torch.Tensor, torch.Tensor]:
@@ -38,6 +55,11 @@ def normalization(tower: nn.Module) -> tuple[torch.Tensor, torch.Tensor]:
     known = getattr(tower, "pretrained_cfg", {})
     mean, deviation = known.get("mean", IMAGENET[0]), known.get("std", IMAGENET[1])
     return torch.tensor(mean).view(3, 1, 1), torch.tensor(deviation).view(3, 1, 1)
+
+
+def layer_width(tower: Any, layer: int) -> int:
+    """The channels of one of the layers that `forward_intermediates` returns."""
+    return tower.feature_info[layer]["num_chs"]
 
 
 def feature_width(tower: nn.Module) -> int:

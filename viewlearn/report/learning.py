@@ -10,6 +10,7 @@ from torch import Tensor
 from viewlearn.data import Dataset
 from viewlearn.report import plots
 from viewlearn.report.page import Picture, Section, Strip, number
+from viewlearn.sizes import default_size
 from viewlearn.views.augment import Augment
 from viewlearn.views.color import ColorTransform
 from viewlearn.views.pairs import ViewMaker
@@ -20,7 +21,7 @@ CURVES = {
     "loss": "Training loss",
     "i_nce": "I_NCE in training (nats)",
     "label_loss": "Loss of the label heads",
-    "val_mae": "Mean error on validation images",
+    "val_mae": "MAE on validation images",
     "val_error": "Share of validation images misclassified",
 }
 
@@ -54,13 +55,13 @@ def information(estimates: dict[str, dict[str, float]]) -> Section:
 @torch.no_grad()
 def color_views(dataset: Dataset, transforms: dict[str, ColorTransform]) -> Section:
     rows = np.random.default_rng(0).permutation(dataset.rows("train"))[:SHOWN]
-    images = whole(torch.from_numpy(dataset.pixels[rows]), min(dataset.preprocessing.size, 128))
-    strips = [_strip("Images", images)]
+    images = whole(torch.from_numpy(dataset.pixels[rows]), default_size(dataset.preprocessing.size))
+    strips = [strip("Images", images)]
     for name, transform in transforms.items():
         channels = transform.eval()(images.to(transform.before.matrix.device)) / 5 + 0.5
         second, third = channels[:, 1:2], channels[:, 2:]
-        strips.append(_strip(f"{name}: first view", channels[:, :1].expand_as(channels)))
-        strips.append(_strip(f"{name}: second view", torch.cat([second, (second + third) / 2, third], 1)))
+        strips.append(strip(f"{name}: first view", channels[:, :1].expand_as(channels)))
+        strips.append(strip(f"{name}: second view", torch.cat([second, (second + third) / 2, third], 1)))
     text = "The first view is one channel. The second has two, shown here as red and blue."
     return Section("The two views", text, strips=strips)
 
@@ -70,7 +71,7 @@ def view_pairs(views: ViewMaker, pixels: Tensor) -> Section:
     first, second = views(pixels)
     last_frames = first.reshape(len(first), -1, *first.shape[-3:])[:, -1]
     text = "The encoder learns to match each image above with the one below it. Of a clip, the last frame is shown."
-    return Section("Pairs", text, strips=[_strip("First of the pair", last_frames), _strip("Second", second)])
+    return Section("Pairs", text, strips=[strip("First of the pair", last_frames), strip("Second", second)])
 
 
 def augmentation(augment: Augment) -> Section:
@@ -83,6 +84,6 @@ def augmentation(augment: Augment) -> Section:
     )
 
 
-def _strip(label: str, images: Tensor) -> Strip:
+def strip(label: str, images: Tensor) -> Strip:
     pixels = (images.float().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
     return Strip(label, [Picture(picture) for picture in pixels])

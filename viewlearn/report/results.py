@@ -9,53 +9,48 @@ import scipy
 from ordinal.circle import wrapped
 from ordinal.metrics import covers
 from viewlearn.data import Dataset
-from viewlearn.models.model import Answers, Model
 from viewlearn.models.neighbors import directions, nearest
+from viewlearn.models.output import Output, Predictions
 from viewlearn.report import plots
 from viewlearn.report.page import Picture, Section, Strip, number
-from viewlearn.report.tables import score_table
+from viewlearn.report.tables import SPLITS, score_table
 
 MISTAKES, NEIGHBORS = 8, 4
-SPLITS = {
-    "test": "test images",
-    "val": "validation images",
-    "train": "training images",
-    "all": "all labeled images",
-}
 
 
 @dataclass(frozen=True)
 class Scored:
-    """One split's rows, and what the model made of them."""
+    """One split's rows that have a label for one target, and what the model made of them."""
 
     split: str
     rows: np.ndarray
-    features: np.ndarray
-    answers: Answers
+    labels: np.ndarray
+    predictions: Predictions
     scores: dict[str, Any]
+    embeddings: np.ndarray | None = None
 
 
-def sections(model: Model, dataset: Dataset, scored: Scored, known: np.ndarray, bank: np.ndarray) -> list[Section]:
-    """`known` are training rows to show beside the mistakes, and `bank` their features."""
-    targets = dataset.targets[scored.rows]
-    errors = np.abs(wrapped(scored.answers.values - targets, model.head_card.period))
+@dataclass(frozen=True)
+class Bank:
+    """Training rows to show beside the mistakes."""
+
+    rows: np.ndarray
+    embeddings: np.ndarray
+
+
+def sections(output: Output, dataset: Dataset, scored: Scored, bank: Bank, target: int) -> list[Section]:
+    errors = np.abs(wrapped(scored.predictions.values - scored.labels, output.target.period))
     text = (
         "Labels are grouped by how many training images have them. "
         "Brackets hold the range in which the figure lies with 95 % confidence."
     )
-    found = [
-        Section(
-            f"Results on {SPLITS[scored.split]}",
-            text,
-            score_table(scored.scores),
-            _errors(model, scored, targets, errors),
-        )
-    ]
-    if model.head_card.target.ordered:
-        found += _feature_order(model, scored.features, targets)
-    elif scored.answers.distributions is not None:
-        errors = (errors > 0) * scored.answers.distributions.max(1)
-    return [*found, _mistakes(model, dataset, scored, errors, known, bank)]
+    table = score_table(scored.scores, output.metric)
+    found = [Section(f"Results on {SPLITS[scored.split]}", text, table, _errors(output, scored, errors))]
+    if not output.target.ordered and scored.predictions.probabilities is not None:
+        errors = (errors > 0) * scored.predictions.probabilities.max(1)
+    elif scored.embeddings is not None:
+        found += _feature_order(output, scored.embeddings, scored.labels)
+    return [*found, _mistakes(output, dataset, dataset.labels[:, target], scored, errors, bank)]
 
 
 def neighbors(scores: dict[str, Any], count: int) -> list[Section]:
@@ -66,24 +61,24 @@ def neighbors(scores: dict[str, Any], count: int) -> list[Section]:
     ]
 
 
-def _errors(model: Model, scored: Scored, targets: np.ndarray, errors: np.ndarray) -> list[plots.Plot]:
-    scale, target, answers = model.scale, model.head_card.target, scored.answers
+def _errors(output: Output, scored: Scored, errors: np.ndarray) -> list[plots.Plot]:
+    scale, target, targets, predictions = output.scale, output.target, scored.labels, scored.predictions
     if scale.discrete:
-        drawn = [plots.confusion(scale.index(targets), scale.index(answers.values), _names(model, scale.values))]
+        drawn = [plots.confusion(scale.index(targets), scale.index(predictions.values), _names(output, scale.values))]
     else:
-        drawn = [plots.predicted_against_true(targets, answers.values, target.name)]
+        drawn = [plots.predicted_against_true(targets, predictions.values, target.name)]
     if target.ordered:
         names = target.name, "mean absolute error"
         drawn.append(plots.by_label("Error by label", scale, targets, {"error": errors}, names, target.levels))
-    if answers.bounds and model.intervals and "coverage" in scored.scores["all"]:
-        covered = {"covered": covers(*answers.bounds, targets, scale, model.head_card.period)}
-        names, goal = (target.name, "share inside the interval"), model.intervals.coverage
+    if predictions.bounds is not None and output.intervals and "coverage" in scored.scores["all"]:
+        covered = {"covered": covers(predictions.bounds[0], predictions.bounds[1], targets, scale, target.period)}
+        names, goal = (target.name, "share inside the interval"), output.intervals.coverage
         drawn.append(plots.by_label("Interval coverage by label", scale, targets, covered, names, target.levels, goal))
     return drawn
 
 
-def _feature_order(model: Model, features: np.ndarray, targets: np.ndarray) -> list[Section]:
-    ranges = plots.label_ranges(model.scale, targets)
+def _feature_order(output: Output, features: np.ndarray, targets: np.ndarray) -> list[Section]:
+    ranges = plots.label_ranges(output.scale, targets)
     members = [ranges == value for value in np.unique(ranges)]
     if len(members) < 3:
         return []
@@ -98,24 +93,26 @@ def _feature_order(model: Model, features: np.ndarray, targets: np.ndarray) -> l
         "If they do, images with close labels look alike to the encoder, and the plot fades away from its diagonal. "
         f"The rank correlation of similarity with closeness in label is {number(agreement)}, where 1 is perfect."
     )
-    drawn = plots.feature_order(means, _names(model, centers), model.head_card.target.name)
+    drawn = plots.feature_order(means, _names(output, centers), output.target.name)
     return [Section("Do the features line up in label order?", text, plots=[drawn])]
 
 
 def _mistakes(
-    model: Model, dataset: Dataset, scored: Scored, errors: np.ndarray, known: np.ndarray, bank: np.ndarray
+    output: Output, dataset: Dataset, all_labels: np.ndarray, scored: Scored, errors: np.ndarray, bank: Bank
 ) -> Section:
     worst = [place for place in np.argsort(-errors)[:MISTAKES] if errors[place] > 0]
     if not worst:
         return Section("The worst mistakes", "There are none.")
-    similar = np.empty((len(worst), 0), int)
-    if len(known):
-        center = bank.mean(0)
-        similar = known[nearest(directions(bank - center), directions(scored.features[worst] - center), NEIGHBORS)[1]]
+    usable = ~np.isnan(all_labels[bank.rows]) & (scored.embeddings is not None)
+    known, similar = bank.rows[usable], np.empty((len(worst), 0), int)
+    if scored.embeddings is not None and len(known):
+        center = bank.embeddings.mean(0)
+        queries = directions(scored.embeddings[worst] - center)
+        similar = known[nearest(directions(bank.embeddings[usable] - center), queries, NEIGHBORS)[1]]
     strips = []
     for place, others in zip(worst, similar, strict=True):
         rows = [scored.rows[place], *others]
-        labels, guess = _names(model, dataset.targets[rows]), _names(model, scored.answers.values[[place]])[0]
+        labels, guess = _names(output, all_labels[rows]), _names(output, scored.predictions.values[[place]])[0]
         captions = [f"is {labels[0]}", *(f"training: {label}" for label in labels[1:])]
         pictures = [Picture(dataset.pixels[r], c, dataset.names[r]) for r, c in zip(rows, captions, strict=True)]
         strips.append(Strip(f"{dataset.names[rows[0]]}: predicted {guess}", pictures))
@@ -125,6 +122,6 @@ def _mistakes(
     return Section("The worst mistakes", text, strips=strips)
 
 
-def _names(model: Model, values: np.ndarray) -> list[str]:
-    digits = 1 - int(np.floor(np.log10(model.scale.step)))
-    return [f"{round(name, digits):.10g}" if isinstance(name, float) else str(name) for name in model.named(values)]
+def _names(output: Output, values: np.ndarray) -> list[str]:
+    digits = 1 - int(np.floor(np.log10(output.scale.step)))
+    return [f"{round(name, digits):.10g}" if isinstance(name, float) else str(name) for name in output.named(values)]

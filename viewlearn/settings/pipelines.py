@@ -2,36 +2,57 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from viewlearn.settings.base import Commas, Location, NameOrPath, Seed, Settings
-from viewlearn.settings.shared import HeadName, RunSettings, Side, TrainingSettings
+from viewlearn.settings.shared import Coverage, HeadName, ImageSize, Metric, RunSettings, TrainingSettings
 
 
 class FitSettings(RunSettings):
-    """The whole pipeline on your data, with the choices made for you."""
+    """Train several models on your data, and average those that help."""
 
     verb = "fit"
     outdates: ClassVar[dict[str, str]] = dict.fromkeys(
-        ("data", "unlabeled", "minutes", "encoder", "init", "adviser", "image_size"), "plan"
+        ("data", "unlabeled", "target", "minutes", "encoder", "init", "backbones", "adviser", "image_size"), "plan"
     )
 
     minutes: PositiveFloat = 20
-    """The time to spend."""
-    encoder: str = "small"
-    """The architecture to pretrain: small, whose width is sized to the time, or any timm name."""
+    """The most time to spend."""
+    metric: Metric | None = None
+    """What to be best at. Default: kappa for grades, balanced-accuracy for classes, else balanced-mae."""
+    coverage: Coverage = 0.9
+    """The share of true values that the prediction intervals hold."""
+    image_size: ImageSize | None = None
+    """What the networks see: a square's side, or height x width, as in 96x384. Default: the size that pays."""
+    backbones: Annotated[tuple[NameOrPath, ...], Commas] = (
+        "timm/convnext_tiny.fb_in22k",
+        "timm/vit_small_patch14_dinov2.lvd142m",
+        "timm/vit_base_patch14_dinov2.lvd142m",
+    )
+    """Pretrained weights or runs to use frozen: the first always, and the others as the time allows."""
+    adviser: NameOrPath | None = None
+    """One second backbone in place of the others, or `none`."""
     init: NameOrPath = "timm/resnet18.tv_in1k"
-    """The public weights or the run to try beside it, or `none`."""
-    adviser: NameOrPath = "timm/vit_small_patch14_dinov2.lvd142m"
-    """Second, slower public weights, which are tuned too if the time allows, or `none`."""
-    image_size: Side | None = None
-    """The side of the square that --encoder and --init see. Default: sized to the images and the time."""
+    """The pretrained weights or the run to fine-tune. With `none`, no pretrained weights are used at all."""
+    encoder: str = "small"
+    """The architecture to pretrain on your images: small, whose width is sized to the time, or any timm name."""
     devices: PositiveInt = 1
     """GPUs to train on, or processes on a machine without one."""
     tensorboard: bool = False
-    """Also log each stage's history to TensorBoard."""
-    plan: dict[str, int] | None = None
-    """Sizes and step counts, as a run's config.yaml holds them. Default: from timing this machine."""
+    """Also log the training history to TensorBoard."""
+    plan: dict[str, NonNegativeInt] | None = None
+    """The choices that the clock made, as a run's config.yaml holds them. Default: from timing this machine."""
+
+    @field_validator("plan")
+    @classmethod
+    def _without_the_plan_of_format_1(cls, plan: dict[str, int] | None) -> dict[str, int] | None:
+        return None if plan and "scratch" in plan else plan
+
+    @property
+    def frozen_backbones(self) -> list[str]:
+        names = [*self.backbones[:1], self.adviser] if self.adviser else self.backbones
+        offline = self.init.lower() == "none"
+        return [name for name in names if name.lower() != "none" and not (offline and name.startswith("timm/"))]
 
 
 class DemoSettings(Settings):

@@ -12,6 +12,7 @@ Space = Literal["rgb", "ydbdr", "lab", "yuv", "ycbcr", "xyz"]
 FlowKind = Literal["vp", "nvp"]
 HeadName = Literal["l1", "mse", "balanced-mse", "sord", "hca", "coral", "corn", "classes"]
 Reweight = Literal["none", "sqrt-inverse", "inverse"]
+Metric = Literal["mae", "balanced-mae", "rmse", "kappa", "accuracy", "balanced-accuracy"]
 Factor = Literal["digit", "position", "background"]
 Side = Annotated[int, Field(ge=16, le=1024)]
 Width = Annotated[int, Field(ge=1, le=256)]
@@ -47,7 +48,7 @@ class TrainingSettings(RunSettings):
     init: NameOrPath | None = None
     """Where weights come from: a run folder, or pretrained weights such as timm/resnet18.tv_in1k."""
     image_size: ImageSize | None = None
-    """What the encoder sees: a square's side, or height x width, as in 96x384. Default: from the images, and 32 for `views`."""
+    """What the encoder sees: a square's side, or height x width, as in 96x384. Default: from the images."""
     epochs: PositiveInt | None = None
     """Passes over the training images. Default: from their number."""
     steps: PositiveInt | None = None

@@ -1,6 +1,6 @@
 """The options of the four training stages."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
@@ -33,6 +33,9 @@ class ViewsSettings(TrainingSettings):
     """Learn a color space whose two views share the target and little else."""
 
     verb = "views"
+    default_side: ClassVar[int] = (
+        32  # The flow sees one pixel at a time, so what it learns on small images carries over.
+    )
 
     space: Space = "rgb"
     """The color space that the flow starts from."""
@@ -50,6 +53,15 @@ class ViewsSettings(TrainingSettings):
     """InfoNCE's temperature."""
     critic_steps: NonNegativeInt = 400
     """Steps for the fresh critics that estimate I_NCE before and after. 0 skips the estimate."""
+
+    def completed(self, labeled: bool) -> Self:
+        return self.filled(
+            objective="semi" if labeled else "unsupervised",
+            steps=None if self.epochs else 400,
+            batch_size=128,
+            learning_rate=2e-3,
+            flow_rate=1e-2 if self.space in ("rgb", "xyz") else 3e-3,
+        )
 
 
 class PretrainSettings(TrainingSettings):

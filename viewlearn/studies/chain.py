@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from viewlearn.console import say
-from viewlearn.runs import Result, is_finished
-from viewlearn.settings import FinetuneSettings, PretrainSettings, ProbeSettings, Settings, ViewsSettings
 from viewlearn.commands.finetune import finetune
 from viewlearn.commands.pretrain import pretrain
 from viewlearn.commands.probe import probe
 from viewlearn.commands.views import learn_views
+from viewlearn.console import say
+from viewlearn.runs import Result, is_finished
+from viewlearn.settings import FinetuneSettings, PretrainSettings, ProbeSettings, Settings, ViewsSettings
 
 
 @dataclass(frozen=True)

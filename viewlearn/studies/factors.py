@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from viewlearn.commands.inputs import MOVING_MNIST
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
 from viewlearn.report import plots
 from viewlearn.settings import StudySettings
 from viewlearn.studies.chain import Chain
-from viewlearn.commands.inputs import MOVING_MNIST
 from viewlearn.studies.experiment import Experiment, Figures
 
 FACTORS = ("digit", "background", "position")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
-from viewlearn.models.heads import HEADS, training_scale
+from viewlearn.models.heads import HEADS, training_scales
 from viewlearn.report import plots
 from viewlearn.settings import StudySettings
 from viewlearn.studies.chain import Chain
@@ -29,7 +29,7 @@ def heads(settings: StudySettings, dataset: Dataset) -> Experiment:
 
 def gaps(settings: StudySettings, dataset: Dataset) -> Experiment:
     _require_order(settings, dataset)
-    scale, head = training_scale(dataset), settings.head or "l1"
+    scale, head = training_scales(dataset)[0], settings.head or "l1"
     if len(scale) < 3:
         raise InputError("`study gaps` needs at least three different labels")
     if scale.discrete:
@@ -40,9 +40,7 @@ def gaps(settings: StudySettings, dataset: Dataset) -> Experiment:
     conditions = {name: options | {"gaps": removed} for name, options in _variants(head).items()}
     conditions[f"{head}, no gaps"] = _variants(head)[head]
     description = f"The labels {', '.join(removed)} are removed from training. Errors are on test images."
-    return Experiment(
-        description, conditions, partial(_measure_gaps, dataset, ranges), partial(plots.bars, "Mean error")
-    )
+    return Experiment(description, conditions, partial(_measure_gaps, dataset, ranges), partial(plots.bars, "MAE"))
 
 
 def _variants(head: str) -> dict[str, dict[str, Any]]:
@@ -59,7 +57,7 @@ def _variants(head: str) -> dict[str, dict[str, Any]]:
 
 
 def _require_order(settings: StudySettings, dataset: Dataset) -> None:
-    if dataset.target is None or not dataset.target.ordered or settings.period:
+    if not dataset.targets[0].ordered or dataset.targets[0].period:
         raise InputError("this study needs an ordered target: numbers without a period, or words with --levels")
 
 
@@ -74,7 +72,7 @@ def _measure_head(chain: Chain, options: dict[str, Any]) -> Figures:
 
 def _plot_heads(means: pd.DataFrame, deviations: pd.DataFrame) -> plots.Plot:
     shown = [name for name in means if name.startswith("test")]
-    return plots.bars("Mean error", means[shown], deviations[shown])
+    return plots.bars("MAE", means[shown], deviations[shown])
 
 
 def _best_on_validation(means: pd.DataFrame) -> str:
@@ -83,8 +81,8 @@ def _best_on_validation(means: pd.DataFrame) -> str:
 
 def _measure_gaps(dataset: Dataset, ranges: list[Any], chain: Chain, options: dict[str, Any]) -> Figures:
     model, rows = chain.finetune(**options).model, dataset.rows("test", labeled=True)
-    targets = dataset.targets[rows]
-    errors = np.abs(model.answer(model.features(dataset.pixels, rows)).values - targets)
+    targets = dataset.labels[rows, 0]
+    errors = np.abs(model.decode(model.encode(dataset.pixels, rows))[0].values - targets)
     inside = np.any([(low <= targets) & (targets <= high) for low, high in ranges], axis=0)
     parts = {"MAE in the gaps": errors[inside], "MAE elsewhere": errors[~inside]}
     return {name: float(part.mean()) if len(part) else None for name, part in parts.items()}

@@ -6,18 +6,18 @@ from typing import Any
 
 import pandas as pd
 
+from viewlearn.commands.inputs import MOVING_MNIST, open_for, require_color
 from viewlearn.console import say
 from viewlearn.data import write_table
 from viewlearn.errors import InputError
 from viewlearn.files import atomically
-from viewlearn.models.heads import head_for
+from viewlearn.models.heads import training_scales
+from viewlearn.models.initialization import Initialization
 from viewlearn.report.page import Section, number, render
 from viewlearn.runs import Result, Run
 from viewlearn.settings import StudySettings
-from viewlearn.studies.chain import Chain
-from viewlearn.commands.inputs import MOVING_MNIST
-from viewlearn.models.initialization import Initialization, require_color
 from viewlearn.studies import factors, heads, views
+from viewlearn.studies.chain import Chain
 
 EXPERIMENTS = {
     "colors": views.colors,
@@ -37,8 +37,12 @@ def study(name: str | None = None, data: str | Path | None = None, **options: An
         data=MOVING_MNIST if settings.name == "factors" else "stl10",
         out=Path("runs", f"study-{settings.name}").absolute(),
     )
-    dataset = Initialization.of(settings).open(settings)
-    head_for(dataset, None, settings.period)  # Every study ends on labels, so their lack is refused before training.
+    dataset = open_for(
+        settings, Initialization.of(settings.init, settings.encoder, settings.width, settings.image_size)
+    )
+    training_scales(dataset)  # Every study ends on labels, so their lack is refused before training.
+    if len(dataset.targets) > 1:
+        raise InputError("a study takes one --target")
     if min(len(dataset.rows(split, labeled=True)) for split in ("val", "test")) < 2:
         raise InputError("a study needs two or more labeled images in both val and test")
     if settings.name in ("colors", "flows"):
@@ -46,7 +50,7 @@ def study(name: str | None = None, data: str | Path | None = None, **options: An
     experiment = EXPERIMENTS[settings.name](settings, dataset)
     conditions = _chosen(experiment.conditions, settings.only)
 
-    with Run(settings, dataset.fingerprint) as run:
+    with Run(settings, dataset) as run:
         rows = []
         for seed in range(settings.seed, settings.seed + settings.seeds):
             for condition, given in conditions.items():

@@ -25,10 +25,8 @@ class Store:
         if not hardware.fits_on_gpu(self.pixels.nbytes):
             return None
         resident = torch.empty(self.pixels.shape, dtype=torch.uint8, device=hardware.device())
-        for part, source in zip(
-            resident.split(UPLOAD_ROWS), torch.from_numpy(self.pixels).split(UPLOAD_ROWS), strict=True
-        ):
-            part.copy_(source)
+        for start in range(0, len(resident), UPLOAD_ROWS):
+            resident[start : start + UPLOAD_ROWS] = torch.tensor(self.pixels[start : start + UPLOAD_ROWS])
         return resident
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:

@@ -3,6 +3,7 @@
 import io
 import math
 import pickle
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -26,14 +27,14 @@ History = list[dict[str, Any]]
 
 
 class CheckpointCallback(pl.Callback):
-    """Closes each epoch, or part of a long one: review, then history, then checkpoint.
+    """Closes each epoch, or part of a long one: validation, then history, then checkpoint.
 
     Without a run, it keeps nothing on disk.
     """
 
     def __init__(self, loop: Loop, stage: str, run: Run | None, history: History, bar: Progress) -> None:
         self.loop, self.stage, self.run, self.history, self.bar = loop, stage, run, history, bar
-        self.checkpoint = run.path / "checkpoints" / f"{stage}.pt" if run else None
+        self.checkpoint = run.path / "checkpoints" / f"{re.sub(r'[^a-z0-9]+', '-', stage.lower())}.pt" if run else None
         self.done, self.checkpoint_due = 0, 0.0
         self.restored: dict[str, Any] = {}
         self.sums: Tensor | float = 0.0
@@ -53,10 +54,12 @@ class CheckpointCallback(pl.Callback):
         self.sums = self.sums + torch.stack([figure.detach().float() for figure in outputs.values()])
         epoch, position = divmod(batch, self.loop.sampler.steps_per_epoch)
         self.done = batch + 1
+        self.loop.steps = max(self.loop.revised_steps(self.done), self.done)
+        trainer.should_stop = self.done == self.loop.steps
         summed = position % self.loop.steps_between_records + 1
         epoch_ends = position + 1 == self.loop.sampler.steps_per_epoch or self.done == self.loop.steps
         closes = epoch_ends or summed == self.loop.steps_between_records
-        self.bar.update(self.task, completed=self.done)
+        self.bar.update(self.task, completed=self.done, total=self.loop.steps)
         if closes or self.done % STEPS_BETWEEN_LOOKS == 0:
             means = dict(zip(outputs, (torch.as_tensor(self.sums) / summed).tolist(), strict=True))
             self._require_finite(math.isfinite(means["loss"]))
@@ -82,6 +85,7 @@ class CheckpointCallback(pl.Callback):
     def _save(self, checkpoint: Path, trainer: pl.Trainer) -> None:
         state = {
             "done": self.done,
+            "steps": self.loop.steps,
             "history": self.history,
             "weights": self.loop.state_dict(),
             "optimizer": trainer.optimizers[0].state_dict(),
@@ -98,6 +102,7 @@ class CheckpointCallback(pl.Callback):
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
             raise InputError(f"{checkpoint} is damaged: delete it to start this stage again") from error
         self.loop.load_state_dict(state["weights"])
+        self.loop.steps = state["steps"]
         self.done, self.history[:], self.restored = state["done"], state["history"], state
 
     def _require_finite(self, finite: bool) -> None:

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from viewlearn import hardware
 from viewlearn.settings import PretrainSettings
-from viewlearn.training.critic import EMBEDDING, Critic
 from viewlearn.training.batches import BatchSampler
+from viewlearn.training.critic import EMBEDDING, Critic
 from viewlearn.training.loop import Loop
 from viewlearn.views.pairs import Pair, ViewMaker
 
@@ -26,7 +26,7 @@ class Contrastive(Loop):
     def embed(self, pixels: Tensor) -> Pair:
         return self.critic(*self.views(pixels))
 
-    def figures(self, step: int) -> dict[str, Tensor]:
+    def metrics(self, step: int) -> dict[str, Tensor]:
         first, second = self.embed(self.sampler(step)[0])
         with hardware.float32(self.device):
             return {"loss": self.loss(first, second)}
@@ -55,7 +55,7 @@ class MoCo(Loop):
             first_keys, second_keys = (torch.cat(keys)[back] for keys in encoded)
         return self.critic(first, second), (second_keys, first_keys)
 
-    def figures(self, step: int) -> dict[str, Tensor]:
+    def metrics(self, step: int) -> dict[str, Tensor]:
         update_momentum(self.critic, self.keys, self.momentum)
         queries, keys = self.embed(self.sampler(step)[0])
         with hardware.float32(self.device):

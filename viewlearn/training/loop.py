@@ -21,7 +21,7 @@ MOST_STEPS_BETWEEN_RECORDS = 1000
 class Loop(pl.LightningModule):
     """Lightning hands over only the step's number: the batch, the draws and the rate all follow from it.
 
-    A subclass writes `embed`, the part that is worth compiling, and `figures`.
+    A subclass writes `embed`, the part that is worth compiling, and `metrics`.
     """
 
     def __init__(self, settings: TrainingSettings, sampler: BatchSampler, share: float = 1.0) -> None:
@@ -29,17 +29,22 @@ class Loop(pl.LightningModule):
         self.settings, self.sampler = settings, sampler
         self.steps = math.ceil(share * (settings.steps or (settings.epochs or 1) * sampler.steps_per_epoch))
         self.steps_between_records = min(sampler.steps_per_epoch, MOST_STEPS_BETWEEN_RECORDS)
+        self.rate_factor = 1.0
 
     def embed(self, *inputs: Any) -> Any:
         raise NotImplementedError
 
-    def figures(self, step: int) -> dict[str, Tensor]:
+    def metrics(self, step: int) -> dict[str, Tensor]:
         """Scalars for the history, of which "loss" is minimized."""
         raise NotImplementedError
 
     def validate(self, step: int) -> dict[str, float]:
-        """Figures on validation images, for the history's row that ends with this step."""
+        """Metrics on validation images, for the history's row that ends with this step."""
         return {}
+
+    def revised_steps(self, done: int) -> int:
+        """The length of the run, asked after every step. If it falls, the schedule closes in on the new end."""
+        return self.steps
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return self.groups_of(self.parameters())
@@ -59,12 +64,12 @@ class Loop(pl.LightningModule):
 
     def training_step(self, step: int) -> dict[str, Tensor]:
         self.reseed(step)
-        rise = min((step + 1) / (WARM_UP * self.steps), 1)
+        rise = self.rate_factor * min((step + 1) / (WARM_UP * self.steps), 1)
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["peak"] * rise * (1 + math.cos(math.pi * step / self.steps)) / 2
         if self.device.type == "cuda":
             torch.compiler.cudagraph_mark_step_begin()
-        return self.figures(step)
+        return self.metrics(step)
 
     def reseed(self, step: int) -> None:
         entropy = [self.settings.seed, step, hardware.rank()]

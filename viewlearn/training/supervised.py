@@ -1,15 +1,17 @@
 """Fine-tuning. The loop sees an objective, and never asks which head it holds."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 import ordinal
 from ordinal.circle import wrapped
 from viewlearn import hardware
+from viewlearn.data import Target
 from viewlearn.models.encoders import Encoder, SplitEncoder
 from viewlearn.settings import FinetuneSettings
 from viewlearn.training.batches import BatchSampler, to_device
@@ -17,24 +19,35 @@ from viewlearn.training.loop import Loop, gathered
 from viewlearn.training.trials import Trials
 from viewlearn.views.augment import Augment
 
-REVIEWED_IMAGES = 512
+VALIDATED_IMAGES = 512
 # A stage that trains the head alone starts from new layers, which the encoder's rate and a few steps would not fit.
 HEAD_RATE, FEWEST_HEAD_STEPS = 1e-2, 100
 LEAST_HEAD_RATE = 2e-3  # However gently layer decay tunes an encoder, its head is new.
 
 
+class Objectives(nn.ModuleList):
+    """One for each target. Each learns from the rows that have its label, and their losses are summed."""
+
+    def forward(self, features: Tensor, labels: np.ndarray) -> Tensor:
+        losses = []
+        for objective, column in zip(self, labels.T, strict=True):
+            known = np.flatnonzero(~np.isnan(column))
+            if len(known) == len(column):
+                losses.append(objective(features, to_device(column.astype("f4"))))
+            elif len(known):
+                own = objective(features[to_device(known)], to_device(column[known].astype("f4")))
+                losses.append(own * len(known) / len(column))
+            else:  # Several processes expect a gradient for every parameter.
+                losses += [0 * weights.sum() for weights in objective.parameters() if weights.requires_grad]
+        return torch.stack(losses).sum()
+
+
 @dataclass(frozen=True)
-class Labels:
-    """Every row's target, the rows to validate on, and how to tell an error."""
+class Validation:
+    """The rows to validate on, and what their labels mean."""
 
-    targets: np.ndarray
-    validation: np.ndarray
-    ordered: bool
-    period: float | None
-
-    def errors(self, predictions: np.ndarray | float, rows: np.ndarray) -> np.ndarray:
-        difference = np.abs(wrapped(predictions - self.targets[rows], self.period))
-        return difference if self.ordered else 1.0 * (difference > 0)
+    rows: np.ndarray
+    targets: tuple[Target, ...]
 
 
 class Supervised(Loop):
@@ -48,16 +61,20 @@ class Supervised(Loop):
         settings: FinetuneSettings,
         samplers: list[BatchSampler],
         encoder: Encoder,
-        objective: ordinal.Objective,
-        labels: Labels,
+        objectives: Sequence[ordinal.Objective],
+        labels: np.ndarray,
         trials: Trials,
+        validation: Validation | None = None,
     ) -> None:
-        super().__init__(settings, samplers[0], objective.head.stage.share)
+        stage = min((objective.head.stage for objective in objectives), key=lambda stage: stage.share)
+        super().__init__(settings, samplers[0], stage.share)
         self.samplers, self.labels, self.trials = samplers, labels, trials
-        self.encoder, self.objective = encoder, objective
-        self.trains_encoder = objective.head.stage.trains_encoder
+        self.encoder, self.objectives = encoder, Objectives(objectives)
+        self.heads = [objective.head for objective in objectives]
+        self.trains_encoder = stage.trains_encoder
         self.augment, self.layer_decay = trials.augment, settings.layer_decay
-        self.reviewed = np.random.default_rng(0).permutation(labels.validation)[:REVIEWED_IMAGES]
+        self.validation = validation or Validation(np.empty(0, int), ())
+        self.validated = np.random.default_rng(0).permutation(self.validation.rows)[:VALIDATED_IMAGES]
         if not self.trains_encoder:
             encoder.requires_grad_(False)
             self.steps = max(self.steps, FEWEST_HEAD_STEPS)
@@ -74,7 +91,7 @@ class Supervised(Loop):
 
         rate = self.settings.learning_rate
         assert rate and self.layer_decay
-        head = [group | {"peak": max(rate, LEAST_HEAD_RATE)} for group in self.groups_of(self.objective.parameters())]
+        head = [group | {"peak": max(rate, LEAST_HEAD_RATE)} for group in self.groups_of(self.objectives.parameters())]
         towers = self.encoder.towers if isinstance(self.encoder, SplitEncoder) else [self.encoder.tower]
         layers = [
             group
@@ -86,36 +103,54 @@ class Supervised(Loop):
     def train(self, mode: bool = True) -> "Supervised":
         super().train(mode)
         self.encoder.train(mode and self.trains_encoder)
+        for module in self.encoder.modules():
+            if isinstance(module, nn.BatchNorm2d) and module.affine and not module.weight.requires_grad:
+                module.eval()  # A frozen layer keeps its statistics too.
         return self
 
     def embed(self, pixels: Tensor) -> Tensor:
         return self.encoder(self.augment(pixels))
 
-    def figures(self, step: int) -> dict[str, Tensor]:
+    def metrics(self, step: int) -> dict[str, Tensor]:
         pixels, rows = zip(*(sampler(step) for sampler in self.samplers), strict=True)
         parts = self.embed(torch.cat(pixels)).split([len(part) for part in pixels])
-        targets = to_device(self.labels.targets[np.concatenate(rows)].astype("f4"))
-        return {"loss": self.objective(torch.cat([gathered(part) for part in parts]), targets)}
+        features = torch.cat([gathered(part) for part in parts])
+        return {"loss": self.objectives(features, self.labels[np.concatenate(rows)])}
 
     def validate(self, step: int) -> dict[str, float]:
-        if not len(self.reviewed):
+        if not len(self.validated):
             return {}
         self.eval()
-        error = float(self._errors(Augment(self.augment.size)).mean())
+        error = float(self._errors(Augment(self.augment.size, bicubic=self.augment.bicubic)).mean())
         if self.trains_encoder and self.trials.verdicts and self.trials.is_due((step + 1) / self.steps):
-            guesses = self.objective.head.scale.values
-            constant = min(self.labels.errors(guess, self.reviewed).mean() for guess in guesses)
+            constant = self._mean_over_targets(map(self._constant_errors, range(len(self.heads)))).mean()
             self.trials.hold((step + 1) / self.steps, self._errors, constant)
             self.set_extra_state(self.trainer.strategy.broadcast(self.get_extra_state()))
         self.train()
-        return {"val_mae" if self.labels.ordered else "val_error": error}
+        return {"val_mae" if any(target.ordered for target in self.validation.targets) else "val_error": error}
 
     @torch.no_grad()
     def _errors(self, augment: Augment) -> np.ndarray:
-        parts = np.array_split(self.reviewed, -(-len(self.reviewed) // self.sampler.batch_size))
+        parts = np.array_split(self.validated, -(-len(self.validated) // self.sampler.batch_size))
         with hardware.mixed_precision():
             features = torch.cat([self.encoder(augment(self.sampler.store[rows])) for rows in parts])
-        return self.labels.errors(self.objective.head(features).cpu().numpy(), self.reviewed)
+        return self._mean_over_targets(
+            self._errors_of(head(features).cpu().numpy(), target) for target, head in enumerate(self.heads)
+        )
+
+    def _errors_of(self, predictions: np.ndarray | float, target: int) -> np.ndarray:
+        """NaN where a row has no label for the target."""
+        meaning = self.validation.targets[target]
+        difference = np.abs(wrapped(predictions - self.labels[self.validated, target], meaning.period))
+        return difference if meaning.ordered else np.sign(difference)
+
+    def _constant_errors(self, target: int) -> np.ndarray:
+        return min((self._errors_of(guess, target) for guess in self.heads[target].scale.values), key=np.nansum)
+
+    def _mean_over_targets(self, errors: Iterable[np.ndarray]) -> np.ndarray:
+        """Several targets are each counted in their own spread."""
+        spreads = [head.scale.spread if len(self.heads) > 1 else 1 for head in self.heads]
+        return np.nanmean([own / spread for own, spread in zip(errors, spreads, strict=True)], 0)
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"verdicts": dict(self.trials.verdicts), "held": self.trials.held}

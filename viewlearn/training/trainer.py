@@ -17,7 +17,7 @@ from viewlearn import hardware
 from viewlearn.console import progress_bar
 from viewlearn.errors import InputError, TrainingError
 from viewlearn.runs import Run
-from viewlearn.training.checkpoint import History, CheckpointCallback
+from viewlearn.training.checkpoint import CheckpointCallback, History
 from viewlearn.training.loop import Loop
 
 PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.float32: "32-true"}

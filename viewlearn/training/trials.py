@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from viewlearn.sizes import Size
 from viewlearn.views.augment import Augment
 
 CHANGES: dict[str, Any] = {"flip": True, "crop_area": 0.7, "jitter": 0.25}
@@ -31,7 +32,7 @@ class Trials:
     held: int = 0
 
     @classmethod
-    def of(cls, size: int, chosen: dict[str, Any], can_validate: bool) -> Self:
+    def of(cls, size: Size, chosen: dict[str, Any], can_validate: bool) -> Self:
         """`chosen` has the user's value for each change, or None."""
         given = {name: value for name, value in chosen.items() if value is not None}
         first = {name: "on" if name == "crop_area" and can_validate else "off" for name in chosen if name not in given}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from viewlearn.data.moving_mnist import World
+from viewlearn.sizes import Size
 from viewlearn.views.pairs import Pair
 from viewlearn.views.resample import planes, whole
 
@@ -16,7 +17,7 @@ class ClipAndFrame:
     world: World
     shared: tuple[str, ...]
     frames: int
-    size: int
+    size: Size
 
     def __call__(self, pixels: Tensor) -> Pair:
         scenes = self.world.draw(len(pixels))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from viewlearn.sizes import Size
 from viewlearn.views.augment import Augment
 from viewlearn.views.resample import planes, resample, window
 
@@ -26,9 +27,9 @@ class TwoCrops:
 
 @dataclass(frozen=True)
 class TwoPatches:
-    """Two squares of one image, `offset` apart along both axes. Lengths are shares of the image's side."""
+    """Two patches of one image, `offset` apart along both axes. Lengths are shares of the image's side."""
 
-    size: int
+    size: Size
     side: float
     offset: float
 
@@ -41,5 +42,5 @@ class TwoPatches:
 
     def _patch(self, images: Tensor, corner: Tensor) -> Tensor:
         side = torch.full_like(corner[0], self.side)
-        rows, columns = (window(start, side, images.shape[-1], self.size) for start in corner)
+        rows, columns = (window(corner[axis], side, images.shape[2 + axis], self.size[axis]) for axis in (0, 1))
         return resample(images, rows, columns)

@@ -6,17 +6,25 @@ Each is linear along each axis, so together they are two small matrices per imag
 import torch
 from torch import Tensor
 
+from viewlearn.sizes import Size
 
-def window(start: Tensor, length: Tensor, source: int, size: int) -> Tensor:
-    """Matrices (N, size, source) that resize the spans [start, start + length) to `size`, as Pillow's bilinear does.
+
+def window(start: Tensor, length: Tensor, source: int, size: int, bicubic: bool = False) -> Tensor:
+    """Matrices (N, size, source) that resize the spans [start, start + length) to `size`, as Pillow's filters do.
 
     Spans are shares of the source's side. A negative length runs backwards, which mirrors.
     """
     step = (length * source / size)[:, None, None]
     centers = start[:, None, None] * source + step * (torch.arange(size, device=start.device)[:, None] + 0.5)
     distance = (torch.arange(source, device=start.device) + 0.5 - centers).abs_()
-    weights = (step.abs().clamp(min=1) - distance).clamp_(min=0)
+    reach = step.abs().clamp(min=1)
+    weights = _keys(distance / reach) if bicubic else (reach - distance).clamp_(min=0)
     return weights.div_(weights.sum(-1, keepdim=True))
+
+
+def _keys(x: Tensor) -> Tensor:
+    """Keys' cubic kernel, with a = −½."""
+    return torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2)
 
 
 def gaussian(sigma: Tensor, size: int) -> Tensor:
@@ -36,16 +44,16 @@ def planes(pixels: Tensor) -> Tensor:
 
 
 def resample(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """Apply the matrices to `planes`, giving images (N, 3, size, size) in [0, 1]."""
+    """Apply the matrices to `planes`, giving images (N, 3, height, width) in [0, 1]."""
     narrow = torch.bmm(images.flatten(1, 2), columns.transpose(1, 2)).unflatten(1, (3, -1))
-    return ((rows / 255)[:, None] @ narrow).clamp_(max=1)
+    return ((rows / 255)[:, None] @ narrow).clamp_(0, 1)
 
 
-def whole(pixels: Tensor, size: int) -> Tensor:
-    """Whole images, uint8 (N, H, W, 3), as (N, 3, size, size) in [0, 1]."""
+def whole(pixels: Tensor, size: Size, bicubic: bool = False) -> Tensor:
+    """Whole images, uint8 (N, H, W, 3), as (N, 3, *size) in [0, 1]."""
     images = pixels.permute(0, 3, 1, 2).float() / 255
-    if pixels.shape[1] == pixels.shape[2] == size:
+    if pixels.shape[1:3] == size:
         return images
     start, length = images.new_zeros(1), images.new_ones(1)
-    rows, columns = (window(start, length, side, size)[0] for side in pixels.shape[1:3])
-    return rows @ (images @ columns.T)
+    rows, columns = (window(start, length, *sides, bicubic)[0] for sides in zip(pixels.shape[1:3], size, strict=True))
+    return (rows @ (images @ columns.T)).clamp_(0, 1)

@@ -1,0 +1,63 @@
+"""The time that is left, and a record of each choice that the clock has made."""
+
+import time
+from collections.abc import Callable
+
+from viewlearn import hardware
+from viewlearn.files import write_text
+from viewlearn.runs import Run
+
+COMPLETE = "complete"  # In a plan, marks that it has every revision
+
+
+class Budget:
+    """Every choice that depends on time goes through `decide` or `revise`, and into the run's config.yaml.
+
+    A resumed or rerun `fit` takes its choices from that plan, and asks the clock only where the plan ends.
+
+    Attributes:
+        reserved: the seconds kept back for scoring, saving and the report.
+    """
+
+    def __init__(self, run: Run, seconds: float, plan: dict[str, int] | None, began: float) -> None:
+        self.run, self.seconds, self.plan, self.began = run, seconds, dict(plan or {}), began
+        self.reserved = 0.0
+        self._clock = run.path / "checkpoints" / "seconds.txt"
+        # Going through the plan again after a stop costs nothing: the clock goes on from where it stood.
+        self._spent_before = float(self._clock.read_text()) if self._clock.exists() else None
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self.began if self._spent_before is None else self._spent_before
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.reserved - self.spent
+
+    def decide(self, name: str, choose: Callable[[], float]) -> int:
+        """A count, such as of images or steps."""
+        if name not in self.plan:
+            self._record({name: self._ask(choose)})
+        return self.plan[name]
+
+    def revise(self, name: str, planned: int, choose: Callable[[], float]) -> int:
+        """A count that may have to fall. It is recorded only if it does."""
+        if name not in self.plan and COMPLETE not in self.plan:
+            chosen = self._ask(choose)
+            self._record({name: chosen} if chosen < planned else {})
+        return self.plan.get(name, planned)
+
+    def complete(self) -> None:
+        self._record({COMPLETE: 1})
+
+    def _ask(self, choose: Callable[[], float]) -> int:
+        if self._spent_before is not None:
+            self.began, self._spent_before = time.monotonic() - self._spent_before, None
+        return hardware.from_first_process(max(int(choose()), 0))
+
+    def _record(self, choices: dict[str, int]) -> None:
+        self.plan |= choices
+        if self.run.writes:
+            write_text(self._clock, f"{self.spent:.1f}")
+            if choices:
+                self.run.record(plan=self.plan)

@@ -1,0 +1,65 @@
+"""The cheapest learner: closed-form heads on a frozen backbone."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from viewlearn.learners.backbone import Backbone
+from viewlearn.learners.budget import Budget
+from viewlearn.learners.problem import Problem
+from viewlearn.learners.ridge import SCREENED_LABELS, Kind, best_kinds, ridge_candidate
+from viewlearn.selection.candidate import Candidate
+
+FEWEST_IMAGES = 500  # However short the time, a first model gets so many of the labels.
+BEST_KINDS = 3  # With many labels a head takes seconds, and only so many kinds get one.
+
+
+@dataclass
+class Frozen:
+    """`expected` is the time for one image, as foreseen from another backbone. The first one has none, and always runs.
+
+    Attributes:
+        places: the labeled rows that it has used: all, unless the first backbone could not get through them.
+        kinds: for each target, the kinds of features from best to worst.
+    """
+
+    backbone: Backbone
+    share: float
+    expected: float | None = None
+    places: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    kinds: list[list[Kind]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"{self.backbone.name}, frozen"
+
+    def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
+        # Each target takes its turn, and rows come in no order of theirs.
+        order = np.random.default_rng(0).permutation(len(problem.rows))
+        turns = np.min([np.where(t.known[order], t.known[order].cumsum(), np.inf) for t in problem.tasks], 0)
+        order = order[np.argsort(turns, kind="stable")]
+        count = budget.decide(f"{self.name}: images", lambda: self._affordable(problem, budget, order))
+        if not count:
+            return []
+        self.places = np.sort(order[:count])
+        features = self.backbone.features(rows := problem.rows[self.places])
+        kinds = Kind.all_of(self.backbone.member.encoder, features)
+        self.kinds = [best_kinds(task, kinds, features, self.places) for task in problem.tasks]
+        return [
+            ridge_candidate(self.name, problem, target, self.backbone, kind, self.places, rows)
+            for target, ranked in enumerate(self.kinds)
+            for kind in (ranked if count <= SCREENED_LABELS else ranked[:BEST_KINDS])
+        ]
+
+    def _affordable(self, problem: Problem, budget: Budget, order: np.ndarray) -> int:
+        images = self.backbone.missing(problem.rows[order]).cumsum() + problem.test_images
+        if self.expected is not None:
+            return len(order) * bool(images[-1] * self.expected + heads_seconds(problem) < self.share * budget.left)
+        return max(
+            int(np.sum(images * self.backbone.seconds < self.share * budget.left)), min(FEWEST_IMAGES, len(order))
+        )
+
+
+def heads_seconds(problem: Problem) -> float:
+    """Loading a network and solving its heads, roughly."""
+    return 2 + len(problem.tasks) * len(problem.rows) / 500

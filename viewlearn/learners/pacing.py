@@ -1,0 +1,59 @@
+"""Training against the clock: how fast a network trains, and a run that shortens itself when it falls behind."""
+
+import copy
+import time
+
+import torch
+
+from viewlearn import hardware
+from viewlearn.data import Dataset
+from viewlearn.learners.budget import Budget
+from viewlearn.models.encoders import Encoder
+from viewlearn.training.loop import Loop
+from viewlearn.training.trainer import train
+from viewlearn.views.augment import Augment
+
+STEPS_BETWEEN_LOOKS = 10
+LATE = 0.05  # The share of its steps that a run must be behind by before it is cut
+
+
+def seconds_per_step(encoder: Encoder, dataset: Dataset, augment: Augment, batch_size: int) -> float:
+    """The median of a few steps on a copy, after one to warm up."""
+    hardware.reuse_memory()
+    encoder = copy.deepcopy(encoder).to(hardware.device()).train()
+    optimizer = torch.optim.AdamW([weights for weights in encoder.parameters() if weights.requires_grad], fused=True)
+    pixels = torch.from_numpy(dataset.pixels.take(range(batch_size), 0, mode="wrap")).to(hardware.device())
+    times = []
+    for _ in range(4):
+        began = time.monotonic()
+        with hardware.mixed_precision():
+            loss = encoder(augment(pixels)).float().square().mean()
+        loss.backward()
+        optimizer.step()
+        loss.item()
+        times.append(time.monotonic() - began)
+    return sorted(times[1:])[1] / hardware.world_size()
+
+
+def train_within(loop: Loop, name: str, seconds: float, budget: Budget) -> None:
+    """Train for the loop's steps or, if the machine turns out slower, for as many as `seconds` allow."""
+    looks: list[tuple[int, float]] = []
+    deadline: list[float] = []
+
+    def affordable(done: int) -> float:
+        now = budget.spent
+        looks.append((done, now))
+        if len(looks) == 1:  # The first step, which warms up, has no say.
+            deadline.append(min(now + seconds, now + budget.left))
+            return loop.steps
+        rates = [(now - then) / (done - step) for step, then in (looks[0], looks[max(len(looks) - 4, 0)])]
+        steps = done + max(deadline[0] - now, 0) / (sum(rates) / 2)
+        return steps if steps < (1 - LATE) * loop.steps else loop.steps
+
+    def revised(done: int) -> int:
+        if done % STEPS_BETWEEN_LOOKS != 1:
+            return loop.steps
+        return budget.revise(f"{name}: steps, as cut at step {done}", loop.steps, lambda: affordable(done))
+
+    loop.revised_steps = revised  # type: ignore[method-assign]
+    budget.run.history = train(loop, name, budget.run, budget.run.history)

@@ -1,0 +1,81 @@
+"""What every learner is given, and what it promises."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+
+from viewlearn.data import Dataset
+from viewlearn.errors import InputError
+from viewlearn.learners.budget import Budget
+from viewlearn.models.heads import training_scales
+from viewlearn.models.initialization import Initialization
+from viewlearn.selection.candidate import Candidate
+from viewlearn.selection.folds import deal_folds
+from viewlearn.selection.task import Task
+from viewlearn.settings import FitSettings
+
+LEARNED_FROM = ("train", "val")
+FEWEST_LABELS = 5
+FEWEST_FOLDS, MOST_FOLDS, LABELS_IN_A_FOLD = 5, 10, 500
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The data, and a task for each target. Test rows are in none of its lists.
+
+    Attributes:
+        rows: the data set's labeled rows. Tasks, folds and out-of-fold predictions have one entry for each.
+    """
+
+    settings: FitSettings
+    dataset: Dataset
+    rows: np.ndarray
+    tasks: list[Task]
+    folds: np.ndarray
+
+    @classmethod
+    def of(cls, settings: FitSettings, dataset: Dataset) -> Self:
+        scales, rows = training_scales(dataset, LEARNED_FROM), dataset.rows(*LEARNED_FROM, labeled=True)
+        groups = dataset.groups[rows]
+        tasks = [
+            Task.of(target, scale, settings.metric, labels, groups)
+            for target, scale, labels in zip(dataset.targets, scales, dataset.labels[rows].T, strict=True)
+        ]
+        for task in tasks:
+            if task.known.sum() < FEWEST_LABELS or len(np.unique(groups[task.known])) < 2:
+                raise InputError(
+                    f"`fit` cross-validates, so it needs {FEWEST_LABELS} or more labels of {task.target.name!r} in two "
+                    f"or more groups: there are {task.known.sum()}, in {len(np.unique(groups[task.known]))}"
+                )
+        count = int(np.clip(len(rows) // LABELS_IN_A_FOLD, FEWEST_FOLDS, MOST_FOLDS))
+        sparsest = min(tasks, key=lambda task: task.known.sum())
+        return cls(settings, dataset, rows, tasks, deal_folds(sparsest.labels, groups, count, settings.seed))
+
+    @cached_property
+    def pool(self) -> np.ndarray:
+        """The rows to learn from without labels, in an order that looks random and that new labels leave alone."""
+        rows = self.dataset.rows(*LEARNED_FROM)
+        return rows[np.argsort(self.dataset.hashes[rows], kind="stable")]
+
+    @property
+    def test_images(self) -> int:
+        return len(self.dataset.rows("test", labeled=True))
+
+    def unknown_to(self, start: Initialization) -> np.ndarray:
+        """Which labeled rows can be scored from these weights: those whose group's labels they cannot have seen."""
+        color = start.earlier and start.earlier.encoder.config.color
+        if not (start.earlier and (start.earlier.outputs or (color and color.flow))):
+            return np.ones(len(self.rows), bool)
+        groups = self.dataset.groups
+        return ~np.isin(groups[self.rows], groups[np.isin(self.dataset.hashes, start.seen)])
+
+
+class Learner(Protocol):
+    """It takes at most about its own share of the time left, and offers nothing if that is too little to matter."""
+
+    @property
+    def name(self) -> str: ...
+
+    def fit(self, problem: Problem, budget: Budget) -> list[Candidate]: ...

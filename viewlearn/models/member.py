@@ -1,0 +1,132 @@
+"""One network of a model: an encoder, and the heads that read its features."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Self, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import ordinal
+from viewlearn import hardware
+from viewlearn.models.config import MemberConfig, ReadoutConfig
+from viewlearn.models.encoders import Encoder, PlainEncoder, build_encoder
+from viewlearn.models.heads import build_head
+from viewlearn.views.resample import whole
+
+
+class Readout(nn.Module):
+    """A head for one target, behind a fixed map of the features: pick columns, standardize, project."""
+
+    center: Tensor
+    spread: Tensor
+    projection: Tensor | None
+
+    def __init__(self, config: ReadoutConfig, width: int, scale: ordinal.Scale) -> None:
+        super().__init__()
+        self.config = config
+        self.columns = slice(*config.columns or (0, width))
+        width = self.columns.stop - self.columns.start
+        self.register_buffer("center", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+        self.register_buffer("projection", torch.zeros(width, config.projected) if config.projected else None)
+        self.head = build_head(config, config.projected or width, scale)
+
+    def inputs(self, features: Tensor) -> Tensor:
+        standardized = (features[:, self.columns] - self.center) / self.spread
+        return standardized if self.projection is None else standardized @ self.projection
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Distributions (N, K). A head that has none puts everything on the rank of its prediction."""
+        inputs = self.inputs(features)
+        if (distributions := self.head.distribution(inputs)) is not None:
+            return distributions
+        ranks = torch.arange(len(self.head.scale), device=inputs.device)
+        return (self.head.ranks.index(self.head(inputs))[:, None] == ranks).float()
+
+
+class Member(nn.Module):
+    """Maps uint8 pixels (N, H, W, 3) to features (N, width), in float32."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        readouts: Sequence[Readout] = (),
+        name: str = "",
+        mirror: bool = False,
+        bfloat16: bool = False,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.name, self.mirror, self.bfloat16 = encoder, name, mirror, bfloat16
+        self.readouts = cast(list[Readout], nn.ModuleList(readouts))
+        if bfloat16:
+            cast(PlainEncoder, encoder).tower.bfloat16().float()
+
+    @classmethod
+    def build(cls, config: MemberConfig, scales: Sequence[ordinal.Scale]) -> Self:
+        encoder = build_encoder(config.encoder)
+        readouts = [Readout(readout, encoder.width, scales[readout.target]) for readout in config.readouts]
+        return cls(encoder, readouts, config.name, config.mirror, config.bfloat16)
+
+    @property
+    def config(self) -> MemberConfig:
+        readouts = tuple(readout.config for readout in self.readouts)
+        return MemberConfig(
+            name=self.name, encoder=self.encoder.config, readouts=readouts, mirror=self.mirror, bfloat16=self.bfloat16
+        )
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self._encoded(self.encoder, self.resized(pixels))
+
+    def resized(self, pixels: Tensor) -> Tensor:
+        return whole(pixels, self.encoder.config.image_size, self.encoder.config.bicubic)
+
+    def encode(self, images: Tensor) -> Tensor:
+        """The features of images (N, 3, *image_size) in [0, 1], as fast as this member allows. Call `prepare` first."""
+        return self._encoded(self._fastest[0], images)
+
+    def prepare(self) -> None:
+        """Put it on the device for inference, before threads share it. Its weights must not change afterwards."""
+        hardware.reuse_memory()
+        self.to(hardware.device()).eval()
+        self._fastest[0].to(hardware.device()).eval()
+
+    def features(
+        self, pixels: np.ndarray, rows: np.ndarray, view: Callable[[Tensor, np.ndarray], Tensor] | None = None
+    ) -> np.ndarray:
+        """The features of some rows of stored pixels: whole, or as `view(pixels, rows)` shows them."""
+        self.prepare()
+
+        @torch.no_grad()
+        def encoded(part: np.ndarray) -> np.ndarray:
+            batch = torch.from_numpy(pixels[part]).to(hardware.device())
+            with hardware.exact():
+                return self.encode(view(batch, part) if view else self.resized(batch)).cpu().numpy()
+
+        empty = np.empty((0, self.encoder.width), np.float32)
+        return np.concatenate([empty, *hardware.map_over_cores(encoded, batches(rows, self.batch_size))])
+
+    @property
+    def batch_size(self) -> int:
+        """A CPU is fastest on batches that stay in its cache, and a GPU on large ones."""
+        pixels = 2**18 if hardware.device().type == "cpu" else 2**23
+        return max(pixels // int(np.prod(self.encoder.config.image_size)), 4)
+
+    @cached_property
+    def _fastest(self) -> tuple[Encoder]:
+        """In a tuple, so that the copy is no submodule and is never saved."""
+        if not (self.bfloat16 and hardware.training_dtype() == torch.bfloat16):
+            return (self.encoder,)
+        halved = cast(PlainEncoder, copy.deepcopy(self.encoder))
+        halved.tower.bfloat16()
+        return (halved,)
+
+    def _encoded(self, encoder: Encoder, images: Tensor) -> Tensor:
+        features = encoder(images).float()
+        return (features + encoder(images.flip(3)).float()) / 2 if self.mirror else features
+
+
+def batches(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
