@@ -2,7 +2,7 @@
 
 import math
 
-Size = tuple[int, int]
+Size = tuple[int, int]  # Height and width, in pixels
 
 SHARED_SIDE = 128
 LONGEST_SIDE = 1024

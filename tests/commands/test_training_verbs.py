@@ -55,7 +55,7 @@ def test_collapsed_features_are_said_to_be(write_data, tiny, tmp_path):
 
 
 def test_gray_images_get_augmentation_views_and_no_channel_split(gray, tiny, tmp_path):
-    assert viewlearn.pretrain(gray, epochs=1, out=tmp_path / "run", **tiny).model.config.encoder.color is None
+    assert viewlearn.pretrain(gray, epochs=1, out=tmp_path / "run", **tiny).model.encoder.config.color is None
     for stage, options in ((viewlearn.pretrain, {"views": "ydbdr"}), (viewlearn.learn_views, {})):
         with pytest.raises(InputError, match="gray"):
             stage(gray, out=tmp_path / "refused", **options)

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import viewlearn
-from viewlearn.commands import chain
+from viewlearn.studies import chain
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from viewlearn.models.config import ColorConfig, EncoderConfig
 from viewlearn.models.encoders import build_encoder
 from viewlearn.settings import FinetuneSettings, PretrainSettings, ViewsSettings
 from viewlearn.training.adversarial import Adversarial
+from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.contrastive import Contrastive
 from viewlearn.training.critic import Critic
-from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.supervised import Labels, Supervised
 from viewlearn.training.trainer import train
 from viewlearn.training.trials import Trials

@@ -9,9 +9,9 @@ from viewlearn.models.config import ColorConfig, EncoderConfig
 from viewlearn.models.encoders import build_encoder
 from viewlearn.settings import PretrainSettings, ViewsSettings
 from viewlearn.training.adversarial import Adversarial
+from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.contrastive import MoCo
 from viewlearn.training.critic import Critic, info_nce
-from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.views.augment import Augment
 from viewlearn.views.pairs import TwoCrops
 
@@ -45,7 +45,7 @@ def test_the_flow_raises_the_loss_that_the_towers_lower(sampler, encoder, player
 
     def loss():
         loop.reseed(0)
-        return loop.figures(0)["loss"]
+        return loop.metrics(0)["loss"]
 
     (before := loss()).backward()
     parameters = list(getattr(encoder, player).parameters())
@@ -56,7 +56,7 @@ def test_the_flow_raises_the_loss_that_the_towers_lower(sampler, encoder, player
 
 
 def test_the_supervised_flow_ignores_the_critics(sampler, encoder):
-    Adversarial(ViewsSettings(data="", objective="supervised"), sampler, encoder, CROPS).figures(0)["loss"].backward()
+    Adversarial(ViewsSettings(data="", objective="supervised"), sampler, encoder, CROPS).metrics(0)["loss"].backward()
     assert not any(parameter.grad.any() for parameter in encoder.color.parameters())
     assert all(parameter.grad.any() for parameter in encoder.towers.parameters())
 
@@ -66,7 +66,7 @@ def test_moco_queues_keys_from_a_copy_that_trails_the_critic(sampler, encoder):
     weight, key_weight = (next(critic.encoder.towers.parameters()) for critic in (loop.critic, loop.keys))
     weight.data += 1
     queue = loop.state_dict()["losses.0.memory_bank.bank"].clone()
-    loop.figures(0)["loss"].backward()
+    loop.metrics(0)["loss"].backward()
     torch.testing.assert_close(key_weight, weight - 0.75)
     assert key_weight.grad is None
     assert (loop.state_dict()["losses.0.memory_bank.bank"] != queue).any(1).sum() == 32

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from viewlearn.commands.inputs import MOVING_MNIST, default_size, open_data, stored_size
+from viewlearn.commands.inputs import MOVING_MNIST, open_data
 from viewlearn.console import say
-from viewlearn.data import Dataset, Findings, Size, Target, check_dataset, write_preview
+from viewlearn.data import Dataset, Findings, Target, check_dataset, write_preview
 from viewlearn.errors import InputError
 from viewlearn.models.heads import training_scales
 from viewlearn.runs import Result
 from viewlearn.settings import CheckSettings
+from viewlearn.sizes import Size, default_size, stored_size
 
 BARS, BAR_LENGTH = 20, 40
 

@@ -74,7 +74,8 @@ def finetune(data: Any = None, **options: Any) -> Result:
         chosen = {name: getattr(settings, name) for name in CHANGES}
         trials = Trials.of(encoder.config.image_size, chosen, can_validate=len(validation.rows) > 0)
         history: History = []
-        for number, stage in enumerate(max((readout.head.stages for readout in readouts), key=len)):
+        stages = max((readout.head.stages for readout in readouts), key=lambda own: len(own))
+        for number, stage in enumerate(stages):
             for readout in readouts:
                 readout.head.begin(min(number, len(readout.head.stages) - 1))
             loop = Supervised(settings, samplers, encoder, objectives, labels, trials, validation)

@@ -4,7 +4,7 @@ from viewlearn.data.cache import cache_folder, mark_used, trim_cache
 from viewlearn.data.dataset import Dataset, Target
 from viewlearn.data.loading import Findings, check_dataset, load_dataset
 from viewlearn.data.memory import GROUP_COLUMN, to_files
-from viewlearn.data.preprocessing import Preprocessing, Size
+from viewlearn.data.preprocessing import Preprocessing
 from viewlearn.data.preview import write_preview
 from viewlearn.data.records import label_names
 from viewlearn.data.sources import Images
@@ -19,7 +19,6 @@ __all__ = [
     "ImageBatch",
     "Images",
     "Preprocessing",
-    "Size",
     "Target",
     "cache_folder",
     "check_dataset",

@@ -20,7 +20,8 @@ from viewlearn.data.picture import (
     values_of_array,
     values_of_image,
 )
-from viewlearn.data.preprocessing import Size, TiffReader
+from viewlearn.data.preprocessing import TiffReader
+from viewlearn.sizes import Size
 
 # Large JPEGs are decoded at 1/2 to 1/8 scale, down to this side. It is fixed, not the stored size, so that a
 # photo has one hash at every size.

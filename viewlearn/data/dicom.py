@@ -9,7 +9,7 @@ from pydicom import pixels, uid
 
 from viewlearn.data import dicom_codecs
 from viewlearn.data.picture import Picture, Unreadable, check_pixel_count, values_of_array, widened
-from viewlearn.data.preprocessing import Size
+from viewlearn.sizes import Size
 
 # Scanners break the standard's rules for text fields all the time, and none of that concerns the pixels.
 warnings.filterwarnings("ignore", module=r"pydicom\.")

@@ -10,8 +10,9 @@ from PIL import Image
 from viewlearn.data.decoding import DRAFT_SIDE, Packed, Source, decode, size_of
 from viewlearn.data.depth import to_8_bits
 from viewlearn.data.picture import Picture
-from viewlearn.data.preprocessing import Preprocessing, Size
+from viewlearn.data.preprocessing import Preprocessing
 from viewlearn.errors import InputError
+from viewlearn.sizes import Size
 
 # The stored size, or a function that chooses it from the files' typical size and their number
 SizeRule = Size | Callable[[Size, int], Size]

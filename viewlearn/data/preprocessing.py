@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Size = tuple[int, int]  # Height and width, in pixels
+from viewlearn.sizes import Size
+
 TiffReader = Literal["pillow", "tifffile"]
 
 

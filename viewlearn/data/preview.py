@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from viewlearn.data.dataset import Dataset
 from viewlearn.data.pixels import resize
-from viewlearn.data.preprocessing import Size
 from viewlearn.errors import InputError
 from viewlearn.files import atomically
+from viewlearn.sizes import Size
 
 COUNT, SHEET_WIDTH, LEAST_WIDTH = 48, 1600, 128
 GAP, CAPTION_HEIGHT = 8, 30

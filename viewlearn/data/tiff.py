@@ -7,7 +7,7 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from viewlearn.data.picture import Picture, Unreadable, check_pixel_count, values_of_array, widened
-from viewlearn.data.preprocessing import Size
+from viewlearn.sizes import Size
 
 # The colors of ImageJ's composite view: red, green, blue, gray, cyan, magenta, yellow
 _CHANNEL_COLORS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1], [0, 1, 1], [1, 0, 1], [1, 1, 0]], np.float32)

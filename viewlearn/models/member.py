@@ -50,6 +50,8 @@ class Readout(nn.Module):
 class Member(nn.Module):
     """Maps uint8 pixels (N, H, W, 3) to features (N, width), in float32."""
 
+    bfloat16: bool  # type: ignore[assignment]  # As in `MemberConfig`. It hides the method that would cast the weights.
+
     def __init__(
         self,
         encoder: Encoder,
