@@ -175,7 +175,7 @@ def _calibrate(output: Output, task: Task, distributions: np.ndarray, values: np
 
 def _knows_something(task: Task, distributions: np.ndarray, rows: np.ndarray) -> bool:
     """Validation labels are often spread unlike the training labels, so the test is of agreement and not of loss."""
-    return task.agreement(distributions, rows) > 1.65 / np.sqrt(len(np.unique(task.groups[rows])))
+    return bool(task.agreement(distributions, rows) > 1.65 / np.sqrt(len(np.unique(task.groups[rows]))))
 
 
 def _comparison(ensemble: Ensemble, scores: dict[str, Any], seconds: dict[str, float]) -> dict[str, dict[str, Any]]:
