@@ -190,7 +190,8 @@ def _promise(targets: Floats, scale: Scale, coverage: float) -> Callable[[np.nda
     )
     sizes = subsets.sum(1)
     fewest = coverage * sizes - STANDARD_ERRORS * np.sqrt(sizes * coverage * (1 - coverage)) - 0.5
-    needed = math.ceil((len(targets) + 1) * coverage - 1e-9)
+    # The conformal rank, and one more for the slope, which is chosen on the same samples.
+    needed = min(math.ceil((len(targets) + 1) * coverage - 1e-9) + 1, len(targets))
     return lambda covered: bool(
         covered.sum() >= needed
         and np.average(covered, weights=weights) >= coverage - SLACK

@@ -29,7 +29,6 @@ LADDER = ((16, 48), (32, 64), (32, 96), (64, 96))  # The small encoder's widths 
 VIEWS_SHARE, PRETRAINING_SHARE = 0.1, 0.4
 BATCH_SIZE = 256
 FEWEST_STEPS, ENOUGH_STEPS, MOST_EPOCHS = 60, 600, 200
-FEWEST_SECONDS = 20
 FLOW = ColorConfig(space="ydbdr", flow="vp", whiten=True)
 
 
@@ -39,6 +38,7 @@ class Chain:
 
     choice: ViewChoice
     share: float
+    fewest_seconds: float
     name: str = "Our encoder, pretrained on views"
 
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
@@ -60,7 +60,7 @@ class Chain:
 
     def _affordable(self, problem: Problem, seconds: float) -> int:
         """One more than the highest rung of the ladder that can be pretrained for long enough, or 0."""
-        if seconds < FEWEST_SECONDS:
+        if seconds < self.fewest_seconds:
             return 0
         for rung in range(len(LADDER) if problem.settings.encoder == "small" else 1):
             encoder = own_start(problem, rung).encoder(problem.dataset, 0)

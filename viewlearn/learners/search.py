@@ -88,9 +88,9 @@ class Search:
             yield (frozen := self._like(best, start, best.backbone.zoom, share=0.25))
             yield Shared(frozen, self.views.second_view, share=0.12)
         yield from tuned[int(in_details) :]
-        if not any(candidate.network.bfloat16 for candidate in self.candidates):
+        if not (pretrained := any(candidate.network.bfloat16 for candidate in self.candidates)):
             yield Tuned("Our encoder, from scratch", own_start(self.problem), (0,), self.views.for_tuning, share=0.3)
-        yield Chain(self.views, share=1.0)
+        yield Chain(self.views, share=1.0, fewest_seconds=180 if pretrained else 15)
 
     def _like(self, measured: Frozen, start: Initialization, zoom: float, share: float) -> Frozen:
         """Another frozen backbone, whose time is foreseen from a `measured` one."""

@@ -103,6 +103,7 @@ class Tuned:
         fewest, enough, most = (max(longer * steps, epochs * epoch) for steps, epochs in (FEWEST, ENOUGH, MOST))
         scored = np.cumsum([np.min([np.sum(fold & task.known) for task in problem.tasks]) for fold in folds])
         needed = min(int(np.searchsorted(scored, SCORED_LABELS)) + 1, len(folds))
+        needed += needed == len(folds) - 1  # For a quarter more, no label goes unscored.
         planned: list[float] = []
 
         def plan() -> list[float]:

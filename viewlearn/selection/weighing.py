@@ -9,9 +9,9 @@ from viewlearn.selection.candidate import Candidate
 from viewlearn.selection.task import Task
 
 # A ridge penalty on the weights, worth this many groups. It evens them out when labels are few.
-SHRINKAGE = 4.0
+SHRINKAGE = 16.0
 # Networks slow `predict`, so each must take this share off the loss. A head on a network that stays is nearly free.
-LEAST_GAIN = 0.004
+LEAST_GAIN = 0.001
 LEAST_WEIGHT = 0.02
 
 Weights = dict[Candidate, float]
@@ -37,12 +37,12 @@ def weigh(task: Task, candidates: Sequence[Candidate], rows: np.ndarray) -> Weig
         return gram[-1, -1] - 2 * agreements @ weights + weights @ products @ weights, weights
 
     kept = list(range(len(candidates)))
-    while len(networks := dict.fromkeys(candidates[place].network for place in kept)) > 1:
-        fewer = ([place for place in kept if candidates[place].network is not network] for network in networks)
-        best = min(fewer, key=lambda places: solved(places)[0])
-        if solved(best)[0] > (1 + LEAST_GAIN) * solved(kept)[0]:
+    while len(networks := {candidates[place].network: len(candidates[place].parts) for place in kept}) > 1:
+        without = {network: [p for p in kept if candidates[p].network is not network] for network in networks}
+        gains = {n: (solved(without[n])[0] - solved(kept)[0]) / count for n, count in networks.items()}
+        if gains[least := min(gains, key=gains.__getitem__)] > LEAST_GAIN * solved(kept)[0]:
             break
-        kept = best
+        kept = without[least]
     weights = solved(kept)[1]
     if not weights.any():  # None agrees with the labels. Calibration will turn any of them into the prior.
         return {candidates[int(errors.argmin())]: 1.0}
