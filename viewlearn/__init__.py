@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from viewlearn.models.saving import load
     from viewlearn.studies.study import study
 
+__version__ = "0.3.0"
+
 __all__ = [
     "InputError",
     "TrainingError",

@@ -70,7 +70,7 @@ class ExportSettings(Settings):
     run: Location
     """A run folder."""
     format: Literal["onnx", "safetensors"] = "onnx"
-    """onnx: raw pixels in, prediction out. safetensors: the encoder's weights."""
+    """onnx: pixels in; prediction, interval and probabilities out. safetensors: the encoder's weights."""
     out: Location | None = None
     """The file to write. Default: model.onnx or model.safetensors."""
     overwrite: bool = False
