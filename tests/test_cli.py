@@ -1,9 +1,15 @@
+import io
 import subprocess
 import sys
+import warnings
 
 import pytest
+from rich.console import Console
 
-from viewlearn.cli import VERBS, main
+import viewlearn
+from viewlearn import console
+from viewlearn.cli import MOVING_MNIST_OPTIONS, VERBS, main
+from viewlearn.runs import Result
 
 
 @pytest.mark.parametrize("verb", VERBS)
@@ -12,7 +18,45 @@ def test_help_lists_every_setting(verb, capsys):
         main([verb.verb, "--help"])
     shown = capsys.readouterr().out
     assert caught.value.code == 0
-    assert all(f"--{name.replace('_', '-')}" in shown for name in verb.model_fields if name not in verb.positional)
+    for name in set(verb.model_fields) - set(verb.positional):
+        hidden = name in MOVING_MNIST_OPTIONS and verb.verb != "study"
+        assert (f"--{name.replace('_', '-')}" in shown) != hidden
+    if verb.verb == "fit":
+        assert shown.index("--minutes") < shown.index("more options") < shown.index("--split-seed")
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"viewlearn {viewlearn.__version__}\n"
+
+
+def test_a_warning_prints_once_and_a_code_page_takes_any_text(tmp_path, monkeypatch, capsys):
+    def verb(**options):
+        assert options["scenes"] == "30"  # A flag that `--help` leaves out still works.
+        for _ in range(2):
+            console.warn("Too few.")
+            warnings.warn_explicit("Stray.", UserWarning, "somewhere.py", 1)
+        return Result(tmp_path / "年.csv", {"table": [["grade", "count"], ["≥ 2", "7"]]})
+
+    monkeypatch.setattr(viewlearn, "function_of", lambda _: verb)
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["fit", "--scenes", "30"]) == 0
+    assert capsys.readouterr().err == "Too few.\nWarning: Stray.\n"
+    assert b">= 2" in out.buffer.getvalue() and rb"\u5e74.csv" in out.buffer.getvalue()
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_one_overall_bar_stands_for_the_bars_of_the_folds(terminal, monkeypatch):
+    screen = Console(file=io.StringIO(), force_terminal=terminal, force_interactive=terminal, _environ={}, markup=False)
+    monkeypatch.setattr(console, "console", screen)
+    with console.overall_progress(120, lambda: 65) as progress:
+        with console.progress_bar() as bar:
+            bar.add_task("fold 1", total=9, completed=9, figures="")
+        progress.finished("A [b]network", "MAE 5")
+    shown = screen.file.getvalue()
+    assert "9/9" not in shown and "Best so far: MAE 5" in shown
+    assert "1:05 of 2:00" in shown if terminal else shown == "  65 s  A [b]network. Best so far: MAE 5\n"
 
 
 def modules_after(*arguments):

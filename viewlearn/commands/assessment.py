@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import ordinal
-from viewlearn.console import say
+from viewlearn.console import warn
 from viewlearn.data import Dataset
 from viewlearn.models.model import Encoded, Model
 from viewlearn.models.neighbors import Familiarity
@@ -138,7 +138,7 @@ def summarized(
         sections += (
             own if len(model.outputs) == 1 else [replace(s, title=f"{output.target.name}: {s.title}") for s in own]
         )
-    say(*(warnings := list(dict.fromkeys(warnings))))
+    warn(*(warnings := list(dict.fromkeys(warnings))))
     metrics = next(iter(by_target.values())) if len(by_target) == 1 else {"targets": by_target}
     return Assessment(f"Predicting {' and '.join(by_target)}", metrics | {"warnings": warnings}, sections)
 

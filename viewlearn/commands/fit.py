@@ -11,7 +11,7 @@ import torch
 from viewlearn import hardware
 from viewlearn.commands.assessment import assess_ensemble
 from viewlearn.commands.inputs import in_files, open_data
-from viewlearn.console import say
+from viewlearn.console import overall_progress
 from viewlearn.data import Dataset, write_table
 from viewlearn.errors import InputError
 from viewlearn.files import atomically
@@ -64,8 +64,9 @@ def fit(
         if hardware.needs_processes(settings.devices):
             return run.in_processes(settings.devices)
         search = Search(problem, Budget(run, 60 * settings.minutes, settings.plan, began))
-        for learner in search:
-            say(f"{search.budget.spent:4.0f} s  {learner}. The ensemble so far: {_best_so_far(search)}")
+        with overall_progress(search.budget.seconds, lambda: search.budget.spent) as progress:
+            for learner in search:
+                progress.finished(learner, _best_so_far(search))
         if not run.writes:
             return Result(run.path, {})
 

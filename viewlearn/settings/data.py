@@ -47,7 +47,7 @@ class DataSettings(Settings):
     target: Annotated[
         tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)
     ] = ()
-    """The column to predict; repeat it for several. For moving-mnist: digit, background or position."""
+    """The column to predict; repeat it for several."""
     group: str | None = None
     """What must stay on one side of every split, such as the patient: a column; a part of the path (`folder`,
     `prefix`, `number` or `regex:PATTERN`); or `none`."""
