@@ -14,6 +14,7 @@ from ordinal.heads.l1 import L1
 from ordinal.heads.mse import MSE
 from ordinal.heads.sord import SORD
 from ordinal.intervals import Intervals, TooFewToCalibrate
+from ordinal.label_errors import label_doubt
 from ordinal.metrics import compare, coverage, score
 from ordinal.objective import Objective
 from ordinal.rarity import shots
@@ -44,6 +45,7 @@ __all__ = [
     "TooFewToCalibrate",
     "compare",
     "coverage",
+    "label_doubt",
     "score",
     "shots",
     "strays",
