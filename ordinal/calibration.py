@@ -13,8 +13,8 @@ from ordinal.indicators import cosines, prior
 from ordinal.scale import Scale
 from ordinal.thresholds import from_survival
 
-# No score counts as surer than this. Certainty comes from the fitted coefficients, and so from evidence.
-DOUBT = 0.02
+# Each score enters twice, with these floors: a ridge's zeros mean little, and a sharp head's tiny values much.
+DOUBTS = (0.02, 1e-7)
 # Pulls the coefficients toward leaving the scores alone, about as much as one sample would.
 PENALTY = 0.1
 MOST_SAMPLES = 3000
@@ -93,15 +93,14 @@ class Calibration(nn.Module):
     def _terms(self, distributions: Tensor) -> Tensor:
         """(N, K) → (N, logits, coefficients). The first is the model's own score, and the last may be negative."""
         if self.on_thresholds:
-            survival = (1 - distributions.cumsum(-1)[:, :-1]).clamp(0, 1)
-            doubted = DOUBT + (1 - 2 * DOUBT) * survival
-            terms = [(doubted / (1 - doubted)).log()]
+            below, survival = distributions.cumsum(-1)[:, :-1], distributions.flip(-1).cumsum(-1).flip(-1)[:, 1:]
+            terms = [((survival + doubt) / (below + doubt)).log() for doubt in DOUBTS]
             excess = survival - (1 - self.prior.cumsum(0)[:-1])
             for axis, gaps in zip(self.axes, self.gaps, strict=True):
                 terms += [(excess @ gaps)[:, None], -axis]  # A mean is the sum of the survival over the gaps.
             terms.append(torch.ones_like(survival))
         else:
-            terms = [(distributions + DOUBT / len(self.prior)).log(), distributions]
+            terms = [*((distributions + doubt / len(self.prior)).log() for doubt in DOUBTS), distributions]
             if self.period is not None:
                 agreement = distributions @ self.axes  # The cosine to the mean direction, times the mean's length
                 terms += [10 * agreement, 10 * agreement / agreement.amax(-1, keepdim=True).clamp_min(0.1)]

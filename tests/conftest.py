@@ -2,6 +2,7 @@
 
 import os
 import struct
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ from PIL import Image
 
 import viewlearn
 
+# Before the hub's client is imported: it finds no weights, whatever this machine has downloaded.
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(Path(__file__).with_name("no-weights"))}
+
 
 @pytest.fixture(scope="session", autouse=True)
-def offline_with_own_cache(tmp_path_factory):
+def own_cache(tmp_path_factory):
     os.environ["VIEWLEARN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 def draw_disc(random, radius, side=24):

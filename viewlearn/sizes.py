@@ -21,6 +21,11 @@ def scaled(shape: Size, side: float, multiple: int = 1) -> Size:
     return height, width
 
 
+def large_enough(size: Size) -> Size:
+    """For a network that shrinks an image 32-fold."""
+    return max(size[0], 32), max(size[1], 32)
+
+
 def default_size(typical: Size, architecture: str = "small") -> Size:
     """The files' own size, within bounds. timm's networks shrink an image 32-fold, so small images are enlarged."""
     smallest, largest = (32, 96) if architecture == "small" else (96, 224)

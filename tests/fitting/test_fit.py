@@ -1,113 +1,241 @@
-import time
-from pathlib import Path
-from unittest.mock import Mock
+"""`fit` as users run it. Its plans are given, so that no test depends on the clock."""
+
+import json
+from itertools import count
 
 import numpy as np
+import pandas as pd
 import pytest
+import timm
 from PIL import Image
 
+import ordinal
 import viewlearn
-from viewlearn.data import load_dataset
-from viewlearn.fitting.costs import Counts
-from viewlearn.commands.demo import demo_data
-from viewlearn.fitting.pace import Pace
-from viewlearn.fitting.plan import make_plan
-from viewlearn.fitting.routes import choose
-from viewlearn.runs import Result
-from viewlearn.settings import FinetuneSettings, FitSettings
-from viewlearn.commands import pretrain as pretraining
+from viewlearn import InputError
+from viewlearn.cli import main
+from viewlearn.learners.budget import Budget
+from viewlearn.training.loop import Loop
 
-PLAN = {"width": 4, "image_size": 16, "scratch": 30, "views": 3, "pretrain": 5, "tune": 60, "teach": 10}
-PLAN |= dict.fromkeys(("public_size", "public", "public_tune", "public_teach"), 0)
-
-
-@pytest.fixture(scope="module")
-def counting(tmp_path_factory):
-    return demo_data(tmp_path_factory.mktemp("demo"), images={"train": 60, "val": 30, "test": 30, "unlabeled": 80})
+FROZEN = "the small encoder, untrained, at 16 × 16"
+SCRATCH, CHAIN = "Our encoder, from scratch", "Our encoder, pretrained on views"
+CLOSED_FORM = {f"{FROZEN}, frozen: images": 10**6, "choosing views: images": 0, "complete": 1}
+CLOSED_FORM |= {f"{FROZEN}, shared views: images": 0, f"{SCRATCH}: folds": 0, f"{CHAIN}: size": 0}
+TUNED = CLOSED_FORM | {f"{SCRATCH}: folds": 2, f"{SCRATCH}: size": 0, f"{SCRATCH}: steps": 30}
+EVERYTHING = TUNED | {"choosing views: images": 100, f"{SCRATCH}: folds": 1, f"{SCRATCH}: steps": 10}
+EVERYTHING |= {f"{CHAIN}: size": 1, f"{CHAIN}: folds": 2, f"{CHAIN}: steps": 6, "Pretraining: steps": 4}
+EVERYTHING |= {"Learning color views: steps, as cut at step 1": 4}
 
 
-def test_fit_delivers_no_worse_than_a_baseline_and_its_config_reruns_it(counting, tmp_path):
-    result = viewlearn.fit(counting, plan=PLAN, out=tmp_path / "a")
-    errors = result.metrics["validation_errors"]
-    assert list(errors) == ["a constant guess", "from scratch", "pretrained, tuned", "pretrained, self-trained"]
-    assert result.metrics["val"]["all"]["mae"] == pytest.approx(errors[result.metrics["chosen"]])
-    assert errors[result.metrics["chosen"]] <= min(errors["a constant guess"], errors["from scratch"])
-    assert "Learned: second view" in (result.path / "report.html").read_text()
-    again = viewlearn.fit(config=result.path / "config.yaml", out=tmp_path / "b")
-    assert again.metrics["comparison"] == result.metrics["comparison"]
+@pytest.fixture
+def fit(tmp_path):
+    numbers = count()
+
+    def run(data, plan=CLOSED_FORM, **options):
+        options = {"init": "none", "image_size": 16, "out": tmp_path / f"run-{next(numbers)}"} | options
+        return viewlearn.fit(data, plan=plan, **options)
+
+    return run
 
 
-def test_fit_falls_back_on_a_constant_when_nothing_is_better(write_data, discs, tmp_path):
-    targets = np.where(np.isin(np.arange(200) % 5, (0, 3, 4)), 5.0, np.random.default_rng(0).uniform(1, 9, 200).round())
-    result = viewlearn.fit(write_data(discs[0], targets), plan=PLAN | {"teach": 0}, out=tmp_path)
-    assert result.metrics["chosen"] == "a constant guess"
-    assert set(result.model.predict(discs[0])["prediction"]) == {5}
+@pytest.fixture
+def unsplit(write_data):
+    """Writes a table without a split column."""
+
+    def write(pictures, labels, **columns):
+        table = write_data(pictures, labels)
+        pd.read_csv(table).drop(columns="split").assign(**columns).to_csv(table, index=False)
+        return table
+
+    return write
 
 
-def test_a_start_that_leads_gets_the_rest_of_the_time(tuned, table, tmp_path):
-    plan = PLAN | {"scratch": 2, "teach": 0, "public_size": 16, "public": 10, "public_tune": 20}
-    viewlearn.fit(table, init=tuned.path, plan=plan, out=tmp_path)
-    stages = {path.name for path in (tmp_path / "stages").iterdir()}
-    assert stages == {"scratch", "frozen", "public", "public-scratch", "public-long"}
+def shades(levels, noise=25):
+    """Pictures whose brightness is their level, from 0 to 1."""
+    grain = np.random.default_rng(0).normal(0, noise, (len(levels), 16, 16))
+    return list(np.clip(30 + 190 * np.asarray(levels)[:, None, None] + grain, 0, 255).astype("u1"))
 
 
-def test_offline_and_on_gray_images_fit_plans_for_itself(gray, tmp_path, capsys):
-    result = viewlearn.fit(gray, minutes=0.2, init="timm/resnet10t.c3_in1k", out=tmp_path)
-    assert "without the public weights" in capsys.readouterr().err
-    assert "pretrained, tuned" in result.metrics["comparison"] and not (tmp_path / "stages" / "views").exists()
+def weights(run):
+    return (run / "model" / "model.safetensors").read_bytes()
 
 
-def test_with_unlabeled_images_every_good_model_teaches_the_leading_start(tuned, table, discs, tmp_path):
-    (more := tmp_path / "more").mkdir()
-    for number, picture in enumerate(discs[0]):
-        Image.fromarray(picture[::-1]).save(more / f"{number}.png")
-    plan = PLAN | {"scratch": 2, "tune": 2, "public_size": 16, "public": 30, "adviser_size": 16, "adviser": 30}
-    plan |= {"further": 2, "public_teach": 5, "taught": 50}
-    starts = {"init": tuned.path, "adviser": tuned.path}
-    result = viewlearn.fit(table, unlabeled=more, plan=plan, out=tmp_path / "run", **starts)
-    student = FinetuneSettings.resolve(result.path / "stages" / "self-trained" / "config.yaml")
-    errors = {path.parent: Result.of(path.parent) for path in result.path.glob("stages/*/metrics.json")}
-    errors = {path.name: found.metrics["val"]["all"]["mae"] for path, found in errors.items() if "val" in found.metrics}
-    assert Path(student.init).name == min("public", "further-tuned", key=errors.get)
-    teachers = [errors[Path(teacher).name] for teacher in student.teachers]
-    assert max(teachers) <= 1.25 * min(teachers) and min(teachers) <= errors["adviser"]
+def test_every_label_teaches_and_is_scored_without_itself(fit, unsplit, discs):
+    result = fit(data := unsplit(*discs), metric="mae")
+    table, scores = pd.read_csv(result.path / "out-of-fold.csv"), result.metrics["out_of_fold"]["all"]
+    assert set(pd.read_csv(result.path / "splits.csv")["split"]) == {"train"} and len(result.model.seen) == 200
+    assert table["label"].tolist() == discs[1].tolist() and "test" not in result.metrics
+    assert (table["prediction"] - table["label"]).abs().mean() == pytest.approx(scores["mae"], abs=1e-3)
+    assert scores["mae"] < result.metrics["comparison"]["A constant"]["all"]["mae"] / 3 and scores["coverage"] > 0.85
+    with pytest.raises(InputError, match="every label"):
+        viewlearn.evaluate(result.path, data)
 
 
-@pytest.mark.parametrize(
-    "errors, chosen",
-    [((9, 7.0, 7.1), "student"), ((9, 7.0, 7.5), "teacher"), ((7.0, 9, 7.1), "from scratch"), ((9, 8, 7), "student")],
-)
-def test_the_last_model_gives_way_to_a_baseline_at_once_and_to_a_teacher_beyond_chance(errors, chosen):
-    figures = [{"val": {"all": {"mae": error, "mae_interval": [error - 1, error + 1]}}} for error in errors]
-    assert choose(dict(zip(("from scratch", "teacher", "student"), figures, strict=True))) == chosen
+def test_validation_rows_are_learned_from_and_test_labels_change_nothing(fit, table):
+    labels = pd.read_csv(table)
+    labels.loc[labels["split"] == "test", "size"] = np.arange(40) / 2 + 1
+    labels.to_csv(other := table.with_name("other-test-labels.csv"), index=False)
+    first, second = fit(table, TUNED), fit(other, TUNED)
+    assert weights(first.path) == weights(second.path) and first.model.config == second.model.config
+    assert len(first.model.seen) == 160 and first.metrics["test"]["leaked"] == 0
+    assert first.metrics["test"]["all"]["mae"] < second.metrics["test"]["all"]["mae"] / 3
 
 
-def test_a_stopped_fit_resumes_to_the_same_model(counting, tmp_path, monkeypatch):
-    unbroken = viewlearn.fit(counting, plan=PLAN, out=tmp_path / "a")
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(pretraining, "shared_information", Mock(side_effect=KeyboardInterrupt))
-        viewlearn.fit(counting, plan=PLAN, out=tmp_path / "b")
-    assert viewlearn.resume(tmp_path / "b").metrics["comparison"] == unbroken.metrics["comparison"]
+def test_on_shuffled_labels_every_figure_is_a_constants_and_it_says_so(fit, unsplit, discs, tmp_path, capsys):
+    # Each patient has two near copies with one label, which any leak across folds would show.
+    pictures = [np.roll(picture, shift, 0) for picture in discs[0][:100] for shift in (0, 1)]
+    labels = np.random.default_rng(0).permutation(discs[1][:100]).repeat(2)
+    table = unsplit(pictures, labels, patient=np.arange(200) // 2)
+    result = fit(table, EVERYTHING | {f"{SCRATCH}: folds": 5, f"{SCRATCH}: steps": 25}, metric="mae")
+    for name, scores in result.metrics["comparison"].items():
+        constant = np.abs(labels - np.median(labels)).mean()
+        assert scores["all"]["mae"] > 0.9 * constant, name
+    assert len(result.metrics["comparison"]) == 5 and not result.metrics["learned"]
+    assert (
+        "Nothing was learned" in capsys.readouterr().err
+        and "othing was learned" in (result.path / "report.html").read_text()
+    )
+    assert main(["predict", str(result.path), str(table), f"--out={tmp_path / 'p.csv'}"]) == 0
+    assert "Nothing was learned" in "".join(capsys.readouterr())
 
 
-@pytest.mark.parametrize("seconds", [300, 900])
-@pytest.mark.parametrize("unlabeled", [0, 200_000])
-def test_both_routes_fill_the_time_and_keep_to_it(seconds, unlabeled, counting, tuned, monkeypatch):
-    """Every network takes a millisecond to train on an image, and a third of that to predict."""
-    monkeypatch.setattr(Pace, "of", lambda *_: Pace(1e-3, 3e-4, 3e-4))
-    monkeypatch.setattr(Counts, "of", lambda _: Counts(10_000, unlabeled, 100, 100))
-    settings = FitSettings(data="", init=tuned.path, adviser=tuned.path)
-    plan = make_plan(settings, load_dataset(counting, size=48), time.monotonic() + seconds)
-    first = 64 * (plan.scratch + plan.public) + 32 * plan.adviser + plan.taught * (2 + bool(plan.adviser)) * 0.3
-    own = 384 * plan.views + 64 * plan.tune
-    public = 64 * (plan.public + plan.public_tune + plan.public_teach)
-    public += (128 * plan.further + 64 * plan.public) * bool(plan.further)
-    for images in (own + 256 * plan.pretrain + 64 * plan.teach, public):
-        assert 0.5 * seconds < (first + images) / 1000 < seconds
+def test_a_weak_model_beats_the_constant_on_lopsided_grades(fit, unsplit):
+    random = np.random.default_rng(0)
+    grades = random.choice(5, 900, p=[0.8, 0.1, 0.05, 0.03, 0.02])
+    pictures = shades(0.3 + (grades + random.normal(0, 1.5, 900)) / 12)
+    result = fit(unsplit(pictures[:400], grades[:400]))
+    predicted = result.model.predict(pictures[400:])["prediction"].to_numpy(float)
+    scores = ordinal.score(predicted, grades[400:], result.model.outputs[0].scale, bootstrap=0)["all"]
+    assert result.metrics["metric"] == "kappa" and result.metrics["learned"] and scores["kappa"] > 0.35
+
+
+def test_long_tails_zeros_and_a_stray_label(fit, unsplit):
+    levels = np.random.default_rng(0).random(700)
+    counts, grades = np.round(10 ** (4 * levels)), np.floor(5 * levels)
+    zeros = np.where(levels < 0.7, 0, np.round(np.exp((levels - 0.7) * 23)))
+    pictures, spoiled = shades(levels), np.where(np.arange(400) == 7, 999, grades[:400])
+    table = unsplit(pictures[:400], counts[:400], zeros=zeros[:400], grade=spoiled)
+    found = fit(table, target=["size", "zeros", "grade"]).model.predict(pictures[400:])
+    assert found["size"][counts[400:] <= 10].astype(float).mean() < 6
+    assert (found["zeros"][zeros[400:] == 0] == 0).mean() > 0.93
+    assert (found["grade"] == grades[400:]).mean() > 0.85
+
+
+def test_word_grades_classes_and_a_period_each_with_missing_labels(fit, unsplit):
+    levels = np.random.default_rng(0).random(300)
+    words = np.array(["none", "mild", "severe"])[(3 * levels).astype(int)]
+    hours, missing = np.round(18 + 12 * levels, 1) % 24, np.arange(200) % 4
+    columns = {"kind": np.where(missing == 0, "", words[:200]), "hour": np.where(missing == 1, np.nan, hours[:200])}
+    pictures = shades(levels)
+    options = {"target": ["size", "kind", "hour"], "levels": {"size": "none,mild,severe"}, "period": {"hour": 24}}
+    result = fit(unsplit(pictures[:200], words[:200], **columns), TUNED, **options)
+    found, scores = result.model.predict(pictures[200:], probabilities=True), result.metrics["targets"]
+    assert (found["size"] == words[200:]).mean() > 0.85 and (found["kind"] == words[200:]).mean() > 0.85
+    assert np.abs((found["hour"] - hours[200:] + 12) % 24 - 12).mean() < 0.5
+    assert set(found["size_lower"]) <= set(words) and found["kind_lower"].isna().all() and "kind_p(mild)" in found
+    assert [own["metric"] for own in scores.values()] == ["kappa", "balanced-accuracy", "balanced-mae"]
+    assert pd.read_csv(result.path / "out-of-fold.csv")["target"].value_counts().tolist() == [200, 150, 150]
+
+
+@pytest.mark.parametrize("target, kept", [("side", {"flip": False}), ("color", {"flip": True, "gray": False})])
+def test_a_change_that_ruins_the_target_is_not_used(target, kept, fit, unsplit):
+    random = np.random.default_rng(0)
+    values, pictures = random.random(200), random.integers(60, 100, (200, 16, 16, 3))
+    for picture, value in zip(pictures, values, strict=True):
+        if target == "side":
+            picture[:, int(value * 13) : int(value * 13) + 3] += 150
+        else:
+            picture += (value * np.array([60, -30, 0])).astype(int) + random.integers(40)
+    plan = CLOSED_FORM | {"choosing views: images": 200}
+    used = fit(unsplit(list(pictures.astype("u1")), values.round(3)), plan).metrics["augmentation"]
+    assert {change: change in used for change in kept} == kept
+
+
+def test_unlabeled_images_teach_what_to_ignore(fit, unsplit):
+    """Each picture faces left or right at random, which 30 labels cannot show to be irrelevant."""
+    random = np.random.default_rng(0)
+    values, pictures = random.random(600), random.normal(100, 4, (600, 16, 16, 1))
+    pictures[:, 6:10, 6:10] += 25 * values[:, None, None, None]
+    for picture in pictures:
+        stripes = random.normal(0, 20, (16, 8, 1))
+        picture += np.concatenate([stripes, -stripes[:, ::-1]], 1)
+    labels = np.where(np.arange(600) < 60, values.round(3), np.nan)
+    plan = CLOSED_FORM | {"choosing views: images": 60, f"{FROZEN}, shared views: images": 600}
+    found = fit(unsplit(list(pictures.clip(0, 255).astype("u1").repeat(3, 3)), labels), plan, metric="mae").metrics
+    plain, shared = (found["comparison"][f"{FROZEN}, {kind}"]["all"]["mae"] for kind in ("frozen", "shared views"))
+    assert shared < 0.8 * plain
+
+
+def test_a_run_that_has_seen_labels_is_not_scored_on_them(fit, tuned, table):
+    name = "the small encoder, tuned"
+    plan = CLOSED_FORM | {f"{name}: folds": 5, f"{name}: size": 0, f"{name}: steps": 3}
+    assert fit(table, plan, init=tuned.path, backbones="none").metrics["comparison"][name]["all"]["count"] == 40
+
+
+def test_a_stop_at_any_stage_resumes_and_the_config_reruns(fit, table, tmp_path, monkeypatch):
+    unbroken, stops, reseed = fit(table, EVERYTHING), (4, 11, 15, 21, 30), Loop.reseed
+    assert "Learned: second view" in (unbroken.path / "report.html").read_text()
+    calls = count()
+
+    def stopping(loop, step):
+        if next(calls) in stops:
+            raise KeyboardInterrupt
+        reseed(loop, step)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "reseed", stopping)
+        for _ in stops:
+            with pytest.raises(KeyboardInterrupt):
+                fit(table, EVERYTHING, out=tmp_path / "broken")
+    resumed = viewlearn.resume(tmp_path / "broken")
+    again = viewlearn.fit(config=unbroken.path / "config.yaml", out=tmp_path / "again")
+    assert weights(unbroken.path) == weights(resumed.path) == weights(again.path)
+    assert unbroken.metrics["test"] == resumed.metrics["test"]
+
+
+def test_a_machine_that_slows_down_cuts_the_steps_and_a_rerun_repeats_the_cut(fit, table, tmp_path, monkeypatch):
+    steps, reseed = [], Loop.reseed
+    plan = {name: value for name, value in TUNED.items() if name != "complete"} | {f"{SCRATCH}: steps": 100}
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "reseed", lambda loop, step: (steps.append(step), reseed(loop, step)))
+        patch.setattr(Budget, "spent", property(lambda _: len(steps)))  # A second for each step
+        result = fit(table, plan, minutes=4)
+    assert 40 < len(steps) <= 0.3 * 240 + 2
+    again = viewlearn.fit(config=result.path / "config.yaml", out=tmp_path / "again")
+    assert (again.path / "history.csv").read_text() == (result.path / "history.csv").read_text()
+
+
+def test_offline_it_goes_on_without_the_pretrained_weights(gray, tmp_path, capsys):
+    result = viewlearn.fit(gray, minutes=0.01, out=tmp_path)
+    assert "cannot get the pretrained weights" in capsys.readouterr().err and result.metrics["learned"]
+
+
+def test_the_default_networks_are_frozen_tuned_saved_and_loaded(unsplit, discs, tmp_path, monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **options: create(name, **options))
+    monkeypatch.setenv("VIEWLEARN_CACHE", str(tmp_path / "cache"))
+    ends = {"frozen: images": 60, "folds": 1, "steps": 2}
+    answer = lambda _, name, choose: next((value for end, value in ends.items() if name.endswith(end)), 0)  # noqa: E731
+    monkeypatch.setattr(Budget, "decide", answer)
+    monkeypatch.setattr("viewlearn.selection.ensemble.choose", lambda _, all: dict.fromkeys(all, 1 / len(all)))
+    table, second = unsplit(discs[0][:60], discs[1][:60]), "timm/vit_small_patch14_dinov2.lvd142m"
+    result = viewlearn.fit(table, image_size=32, adviser=second, out=tmp_path / "run")
+    members = json.loads((result.path / "model" / "model.json").read_text())["members"]
+    assert len(members) == 4 and {tuple(member["encoder"]["image_size"]) for member in members} == {(32, 32), (42, 42)}
+    together = result.model.predict(discs[0][100:120])["prediction"]
+    assert result.model.predict(Image.fromarray(discs[0][105]))["prediction"][0] == pytest.approx(together[5], abs=0.01)
+    assert np.corrcoef(together.astype(float), discs[1][100:120])[0, 1] > 0.7
+    assert len(list((tmp_path / "cache" / "features").iterdir())) == 2
+
+
+def test_refusals(fit, unsplit, discs, table):
+    with pytest.raises(InputError, match="kappa does not suit"):
+        fit(table, metric="kappa")
+    with pytest.raises(InputError, match="5 or more labels"):
+        fit(unsplit(discs[0][:4], discs[1][:4]))
+    assert "No intervals" in " ".join(fit(unsplit(discs[0][:6], discs[1][:6])).metrics["warnings"])
 
 
 @pytest.mark.slow
-def test_the_demo_beats_a_constant_and_training_from_scratch(tmp_path):
-    result = viewlearn.demo(out=tmp_path)
-    errors = {name: scores["all"]["mae"] for name, scores in result.metrics["comparison"].items()}
-    assert result.metrics["test"]["all"]["mae"] < errors["from scratch"] < errors["a constant guess"]
+def test_the_demo_runs_the_whole_chain_and_beats_a_constant(tmp_path):
+    found = viewlearn.demo(out=tmp_path).metrics["comparison"]
+    assert found[CHAIN]["all"]["mae"] < found["A constant"]["all"]["mae"] / 2

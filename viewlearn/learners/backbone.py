@@ -16,7 +16,7 @@ from viewlearn.data import Dataset, cache_folder, mark_used, trim_cache
 from viewlearn.models.initialization import Initialization
 from viewlearn.models.member import Member
 from viewlearn.models.saving import write_tensors
-from viewlearn.sizes import Size, scaled
+from viewlearn.sizes import Size, large_enough, scaled
 from viewlearn.views.augment import DRAWS, Augment
 
 
@@ -51,7 +51,9 @@ class Backbone:
     def __init__(self, start: Initialization, dataset: Dataset, zoom: float = 1.0) -> None:
         self.recipe, self.dataset, self.zoom = recipe_for(start.architecture), dataset, zoom
         shape = scaled(dataset.preprocessing.size, zoom * self.recipe.side, self.recipe.multiple)
-        self.start = start if start.image_size else replace(start, image_size=shape)
+        self.start = replace(start, image_size=start.image_size or shape)
+        if start.pretrained:
+            self.start = replace(start, image_size=large_enough(start.image_size or shape))
         self.size: Size = self.start.size_for(shape)
         self.name = f"{self.recipe.title}{'' if start.trained else ', untrained,'} at {self.size[0]} × {self.size[1]}"
         self._known: dict[Augment | None, dict[int, Tensor]] = {}

@@ -21,7 +21,7 @@ from viewlearn.selection.weighing import choose, scored_rows
 from viewlearn.sizes import side_of
 
 ZOOM = 1.5  # From one image size to the next
-LEAST_GAIN_FROM_ZOOM = 0.01  # Of the variance left unexplained
+LEAST_GAIN_FROM_ZOOM = 0.05  # Of the variance left unexplained. Every later learner pays for the larger size.
 
 
 @dataclass

@@ -19,7 +19,7 @@ from viewlearn.models.initialization import Initialization
 from viewlearn.models.member import Member, Readout
 from viewlearn.selection.candidate import Candidate
 from viewlearn.settings import FinetuneSettings
-from viewlearn.sizes import Size, scaled, side_of
+from viewlearn.sizes import Size, large_enough, scaled, side_of
 from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.supervised import Supervised
 from viewlearn.training.trials import Trials
@@ -101,7 +101,9 @@ class Tuned:
         epoch = (len(problem.rows) - folds[0].sum()) / BATCH_SIZE
         longer = 1 if self.start.pretrained else FROM_SCRATCH
         fewest, enough, most = (max(longer * steps, epochs * epoch) for steps, epochs in (FEWEST, ENOUGH, MOST))
-        scored = np.cumsum([np.min([np.sum(fold & task.known) for task in problem.tasks]) for fold in folds])
+        scored = np.cumsum(
+            [min(task.effective_count(np.flatnonzero(fold)) for task in problem.tasks) for fold in folds]
+        )
         needed = min(int(np.searchsorted(scored, SCORED_LABELS)) + 1, len(folds))
         needed += needed == len(folds) - 1  # For a quarter more, no label goes unscored.
         planned: list[float] = []
@@ -121,7 +123,8 @@ class Tuned:
 
             side = max((place for place in range(len(self.sides)) if steps(place, needed) >= enough), default=0)
             counts = [count for count in range(needed, len(folds) + 1) if steps(side, count) >= enough]
-            count = max(counts, default=needed * (steps(side, needed) >= fewest))
+            brief = [count for count in range(1, needed + 1) if steps(side, count) >= fewest]
+            count = max(counts or [c for c in brief if c == needed or scored[c - 1] >= SCORED_LABELS / 3], default=0)
             planned.extend([side, count, min(steps(side, count or 1), most)])
             return planned
 
@@ -132,7 +135,8 @@ class Tuned:
         return min(side, len(self.sides) - 1), count, max(budget.decide(f"{self.name}: steps", lambda: plan()[2]), 1)
 
     def _size(self, problem: Problem, side: float) -> Size:
-        return self.start.image_size or scaled(problem.dataset.preprocessing.size, side, 16)
+        size = self.start.image_size or scaled(problem.dataset.preprocessing.size, side, 16)
+        return large_enough(size) if self.start.pretrained else size
 
     def _encoder(self, problem: Problem, side: float) -> Encoder:
         form = {"stages": self.stages, "bicubic": True} if self.start.pretrained else {}

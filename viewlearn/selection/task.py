@@ -52,6 +52,11 @@ class Task:
     def favors_rare(self) -> bool:
         return self.metric not in ("mae", "rmse", "accuracy")
 
+    def effective_count(self, rows: np.ndarray) -> float:
+        """What these rows' labels are worth as evidence: between their number and that of their groups."""
+        rows = rows[self.known[rows]]
+        return float(np.sqrt(len(rows) * len(np.unique(self.groups[rows]))))
+
     def deviations(self, distributions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """How distributions (n, K) for these rows differ from the prior, as vectors (n, C).
 

@@ -8,7 +8,7 @@ import scipy
 from viewlearn.selection.candidate import Candidate
 from viewlearn.selection.task import Task
 
-# A ridge penalty on the weights, worth this many groups. It evens them out when labels are few.
+# A ridge penalty on the weights, worth this many labels. It evens them out when labels are few.
 SHRINKAGE = 16.0
 # Networks slow `predict`, so each must take this share off the loss. A head on a network that stays is nearly free.
 LEAST_GAIN = 0.001
@@ -28,7 +28,7 @@ def weigh(task: Task, candidates: Sequence[Candidate], rows: np.ndarray) -> Weig
     gram = stacked @ stacked.T
     gram /= max(gram[-1, -1], 1e-12)
     errors = gram.diagonal()[:-1] - 2 * gram[-1, :-1] + gram[-1, -1]
-    penalty = SHRINKAGE * errors.min() / len(np.unique(task.groups[rows])) + 1e-9
+    penalty = SHRINKAGE * errors.min() / task.effective_count(rows) + 1e-9
 
     def solved(kept: list[int]) -> tuple[float, np.ndarray]:
         products, agreements = gram[np.ix_(kept, kept)], gram[-1, kept]
