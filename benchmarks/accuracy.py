@@ -14,7 +14,9 @@ import viewlearn
 from benchmarks.harness import isolated, show, time_training
 from benchmarks.rivals import SIZE, with_lightly
 from viewlearn.data import load_dataset
-from viewlearn.models.config import EncoderConfig, ModelConfig
+from viewlearn.models.config import EncoderConfig
+from viewlearn.models.encoders import build_encoder
+from viewlearn.models.member import Member
 from viewlearn.models.model import Model
 from viewlearn.models.saving import save
 
@@ -27,16 +29,16 @@ def ours(data: str, out: Path) -> None:
 
 
 def lightlys(data: str, out: Path, steps: int) -> None:
-    dataset = load_dataset(data, size=SIZE)
+    dataset = load_dataset(data, size=(SIZE, SIZE))
     trained = with_lightly(dataset.pixels[dataset.rows("train")], BATCH_SIZE, steps)
-    config = EncoderConfig(architecture="resnet18", width=None, image_size=SIZE)
-    model = Model(ModelConfig(preprocessing=dataset.preprocessing, encoder=config))
+    config = EncoderConfig(architecture="resnet18", image_size=(SIZE, SIZE))
+    model = Model(dataset.preprocessing, [Member(build_encoder(config))])
     model.encoder.tower.load_state_dict(trained.backbone.state_dict())
     save(model, out)
 
 
 def main(data: str, minutes: str = "30") -> None:
-    pixels = np.array(load_dataset(data, size=SIZE).pixels[:2048])
+    pixels = np.array(load_dataset(data, size=(SIZE, SIZE)).pixels[:2048])
     steps = round(60 * float(minutes) / time_training(with_lightly, pixels, BATCH_SIZE, 7).step)
     rows = {}
     for name, train, options in (("viewlearn", ours, {}), ("lightly's tutorial", lightlys, {"steps": steps})):

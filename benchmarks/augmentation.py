@@ -15,7 +15,7 @@ BATCH_SIZE = 512 if GPU else 128
 def images_per_second(name: str) -> float:
     hardware.reuse_memory()  # For both, so that only the augmentation differs.
     pixels = torch.randint(256, (BATCH_SIZE, SIZE, SIZE, 3), dtype=torch.uint8, device=DEVICE)
-    ours, theirs = Augment(SIZE, 0.08, flip=True, jitter=1, blur=0.5, gray=0.2), kornia_augmentation()
+    ours, theirs = Augment((SIZE, SIZE), 0.08, flip=True, jitter=1, blur=0.5, gray=0.2), kornia_augmentation()
 
     def augment() -> None:
         with hardware.mixed_precision() if name == "viewlearn" else hardware.float32(pixels.device):

@@ -12,7 +12,7 @@ LIGHTLYS_AUGMENTATION = {"views": "simclr", "crop_area": 0.08, "jitter": 1.0, "b
 
 def main() -> None:
     with photos(IMAGES, (SIZE, SIZE)) as table:
-        pixels = np.array(load_dataset(table, size=SIZE).pixels)
+        pixels = np.array(load_dataset(table, size=(SIZE, SIZE)).pixels)
         # On a GPU a real run is long enough to be compiled by default, and this one is not.
         ours = {"encoder": "resnet18", "batch_size": BATCH_SIZE, "steps": STEPS, "compile": GPU}
         timings = {

@@ -10,7 +10,7 @@ import viewlearn
 from viewlearn import InputError
 from viewlearn.models.heads import HEADS
 
-RUN_FILES = {"config.yaml", "history.csv", "report.html", "metrics.json", "checkpoints", "model"}
+RUN_FILES = {"config.yaml", "splits.csv", "history.csv", "report.html", "metrics.json", "checkpoints", "model"}
 
 
 def same_weights(first, second):
@@ -43,7 +43,8 @@ def test_a_runs_config_reruns_it(pretrained, tmp_path):
 def test_pretraining_finds_shared_information(views, table, tiny, tmp_path):
     result = viewlearn.pretrain(table, views=views, epochs=15, learning_rate=0.01, out=tmp_path, **tiny)
     losses = pd.read_csv(tmp_path / "history.csv")["loss"]
-    assert losses.tail(3).mean() < losses[0] and result.metrics["i_nce"] <= np.log(result.metrics["candidates"])
+    assert losses.tail(3).mean() < losses[0]
+    assert result.metrics["i_nce"] > 0.1, result.metrics  # Chance is 0, on images that training has not seen.
 
 
 def test_collapsed_features_are_said_to_be(write_data, tiny, tmp_path):

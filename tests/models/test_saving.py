@@ -37,16 +37,19 @@ def test_the_model_folder_is_enough(copy, tuned, discs):
 @pytest.mark.parametrize(
     "change, message",
     [
-        (lambda config: config.update(format=2), "format 2.*upgrade"),
-        (lambda config: config.pop("reading"), "damaged"),
-        (lambda config: config["encoder"].update(width=8), "damaged"),
-        (lambda config: config["encoder"].update(color=None), "damaged"),
-        (lambda config: config["encoder"].update(architecture="hf-hub:stranger/model"), "neither `small` nor"),
-        (lambda config: config["head"].update(name="os.system"), "damaged"),
-        (lambda config: config["intervals"].pop("thresholds"), "damaged"),
+        (lambda config: config.update(format=3), "format 3.*upgrade"),
+        (lambda config: config.pop("preprocessing"), "damaged"),
+        (lambda config: config["members"][0]["encoder"].update(width=8), "damaged"),
+        (lambda config: config["members"][0]["encoder"].update(color=None), "damaged"),
+        (
+            lambda config: config["members"][0]["encoder"].update(architecture="hf-hub:stranger/model"),
+            "neither `small` nor",
+        ),
+        (lambda config: config["members"][0]["readouts"][0].update(head="os.system"), "damaged"),
+        (lambda config: config["outputs"][0]["intervals"].pop("thresholds"), "damaged"),
     ],
 )
-def test_a_newer_or_altered_card_is_refused(copy, change, message):
+def test_a_newer_or_altered_config_is_refused(copy, change, message):
     edit(copy, change)
     with pytest.raises(InputError, match=message):
         viewlearn.load(copy)

@@ -15,7 +15,7 @@ from viewlearn.training.adversarial import Adversarial
 from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.contrastive import Contrastive
 from viewlearn.training.critic import Critic
-from viewlearn.training.supervised import Labels, Supervised
+from viewlearn.training.supervised import Objectives, Supervised
 from viewlearn.training.trainer import train
 from viewlearn.training.trials import Trials
 from viewlearn.views.augment import Augment
@@ -23,7 +23,7 @@ from viewlearn.views.resample import whole
 
 
 def fixed_views(pixels):
-    return whole(pixels, 16), whole(pixels.flip(1), 16)
+    return whole(pixels, (16, 16)), whole(pixels.flip(1), (16, 16))
 
 
 def gradients_of(loop):
@@ -48,12 +48,14 @@ def main(out):
     contrastive = Contrastive(PretrainSettings(**options, temperature=0.1), sampler, Critic(encoder()), fixed_views)
     towers = encoder()
     objective = ordinal.Objective(ordinal.BalancedMSE(towers.width, targets), ordinal.RankNContrast())
-    labels = Labels(targets, np.arange(0), ordered=True, period=None)
-    supervised = Supervised(FinetuneSettings(**options), [sampler], towers, objective, labels, Trials(Augment(16)))
+    labels = targets[:, None]
+    supervised = Supervised(
+        FinetuneSettings(**options), [sampler], towers, [objective], labels, Trials(Augment((16, 16)))
+    )
     split = encoder("vp")
-    heads = tuple(ordinal.Objective(ordinal.SORD(width, targets)) for width in split.view_widths)
+    heads = [Objectives([ordinal.Objective(ordinal.SORD(width, targets))]) for width in split.view_widths]
     adversarial = Adversarial(
-        ViewsSettings(**options, flow_rate=1e-3), sampler, split, fixed_views, sampler, targets, heads
+        ViewsSettings(**options, flow_rate=1e-3), sampler, split, fixed_views, sampler, labels, heads
     )
     split.color.learning = False  # Freezes its statistics, as batch norm's are.
     split.color.eval().train = lambda mode=True: None

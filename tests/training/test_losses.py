@@ -15,7 +15,7 @@ from viewlearn.training.critic import Critic, info_nce
 from viewlearn.views.augment import Augment
 from viewlearn.views.pairs import TwoCrops
 
-CROPS = TwoCrops(Augment(16, crop_area=0.2))
+CROPS = TwoCrops(Augment((16, 16), crop_area=0.2))
 
 
 @pytest.fixture

@@ -32,16 +32,16 @@ def test_a_change_that_ruins_the_target_is_left_off(draw, expected, write_data, 
 
 
 def test_a_model_without_skill_lets_nothing_in():
-    trials = Trials.of(16, {"flip": None, "crop_area": None}, can_validate=True)
+    trials = Trials.of((16, 16), {"flip": None, "crop_area": None}, can_validate=True)
     trials.hold(0.5, lambda augment: np.ones(50), constant_error=1.0)
-    assert trials.augment == Augment(16) and trials.is_due(0.6)
+    assert trials.augment == Augment((16, 16)) and trials.is_due(0.6)
 
 
 def test_a_change_that_still_hurts_after_training_with_it_is_put_out_for_good():
-    trials = Trials(Augment(16), {"crop_area": "off"})
+    trials = Trials(Augment((16, 16)), {"crop_area": "off"})
     verdicts = []
     for harm in (0.1, 0.1, 0.0):
-        trials.hold(0.1, lambda change, harm=harm: np.full(50, 0.2 + harm * (change != Augment(16))), 1.0)
+        trials.hold(0.1, lambda change, harm=harm: np.full(50, 0.2 + harm * (change != Augment((16, 16)))), 1.0)
         verdicts.append(trials.verdicts["crop_area"])
     assert verdicts == ["on", "out", "out"]
 

@@ -25,9 +25,9 @@ def ramp():
     return torch.stack([rows, columns, rows], -1).byte().expand(64, -1, -1, -1)
 
 
-@pytest.mark.parametrize("size", [13, 40, 64])
+@pytest.mark.parametrize("size", [(13, 13), (40, 40), (64, 64), (16, 56)])
 def test_resizing_is_torchvisions_antialiased_one(pixels, size):
-    expected = reference.resize(planes(pixels) / 255, [size, size], antialias=True)
+    expected = reference.resize(planes(pixels) / 255, list(size), antialias=True)
     torch.testing.assert_close(whole(pixels, size), expected, atol=1e-5, rtol=0)
 
 
@@ -79,12 +79,12 @@ def test_operations_keep_shape_and_stay_finite(pixels, operation):
 
 
 def test_nothing_changes_by_default(pixels):
-    torch.testing.assert_close(Augment(20)(pixels), whole(pixels, 20), atol=1e-5, rtol=0)
+    torch.testing.assert_close(Augment((20, 20))(pixels), whole(pixels, (20, 20)), atol=1e-5, rtol=0)
 
 
 def test_each_image_gets_its_own_crop_within_the_limits(ramp):
     torch.manual_seed(0)
-    crops = Augment(50, crop_area=0.2, flip=True)(ramp) * 255 / 250
+    crops = Augment((50, 50), crop_area=0.2, flip=True)(ramp) * 255 / 250
     height, width = ((crops[:, axis, -1, -1] - crops[:, axis, 0, 0]) * 50 / 49 for axis in (0, 1))
     area, ratio = height * width.abs(), width.abs() / height
     assert 0.19 < area.min() < 0.3 and 0.9 < area.max() <= 1
@@ -94,7 +94,7 @@ def test_each_image_gets_its_own_crop_within_the_limits(ramp):
 
 @pytest.mark.parametrize("mixed", [False, True])
 def test_full_augmentation_follows_the_seed_and_stays_in_range(pixels, mixed):
-    views = TwoCrops(Augment(16, 0.2, flip=True, jitter=1, blur=0.5, randaugment=True, gray=0.2))
+    views = TwoCrops(Augment((16, 16), 0.2, flip=True, jitter=1, blur=0.5, randaugment=True, gray=0.2))
     drawn = []
     for _ in range(2):
         torch.manual_seed(1)
@@ -105,6 +105,6 @@ def test_full_augmentation_follows_the_seed_and_stays_in_range(pixels, mixed):
 
 
 def test_patches_lie_the_offset_apart(ramp):
-    first, second = TwoPatches(16, side=0.4, offset=0.3)(ramp)
+    first, second = TwoPatches((16, 16), side=0.4, offset=0.3)(ramp)
     apart = (first - second)[:, :2].mean((2, 3)).abs() * 255 / 250
     torch.testing.assert_close(apart, torch.full_like(apart, 0.3), atol=0.005, rtol=0)
