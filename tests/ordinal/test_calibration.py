@@ -59,5 +59,5 @@ def test_each_metric_is_won_by_its_own_decoding():
         predictions = Decoder(GRADES, metric).fit(probabilities, grades)(torch.from_numpy(probabilities).float())
         found[metric] = score(predictions, grades, GRADES, bootstrap=0)["all"]
     for metric, best in {"mae": min, "rmse": min, "kappa": max, "accuracy": max}.items():
-        assert best(found, key=lambda decoded: found[decoded][metric]) == metric  # noqa: B023
+        assert best(found, key=lambda decoded: found[decoded][metric]) == metric
     assert found["balanced-mae"]["balanced_mae"] < 0.9 * found["mae"]["balanced_mae"]

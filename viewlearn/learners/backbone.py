@@ -16,7 +16,7 @@ from viewlearn.data import Dataset, cache_folder, mark_used, trim_cache
 from viewlearn.models.initialization import Initialization
 from viewlearn.models.member import Member
 from viewlearn.models.saving import write_tensors
-from viewlearn.sizes import Size, large_enough, scaled
+from viewlearn.sizes import Size, large_enough, scaled, side_of
 from viewlearn.views.augment import DRAWS, Augment
 
 
@@ -56,6 +56,7 @@ class Backbone:
             self.start = replace(start, image_size=large_enough(start.image_size or shape))
         self.size: Size = self.start.size_for(shape)
         self.name = f"{self.recipe.title}{'' if start.trained else ', untrained,'} at {self.size[0]} × {self.size[1]}"
+        self.cost = self.recipe.cost * (side_of(self.size) / self.recipe.side) ** 2
         self._known: dict[Augment | None, dict[int, Tensor]] = {}
 
     @cached_property
@@ -90,7 +91,7 @@ class Backbone:
                 draws = np.stack([np.random.default_rng(image).random(DRAWS, "f4") for image in hashes[part]], 1)
                 return view(pixels, torch.from_numpy(draws).to(pixels.device))
 
-            features = torch.from_numpy(self.member.features(self.dataset.pixels, new, view and shown))
+            features = torch.from_numpy(self.member.features(self.dataset.pixels, new, shown if view else None))
             if self.member.bfloat16 and hardware.training_dtype() == torch.bfloat16:
                 features = features.bfloat16()  # They came in that type, so nothing is lost.
             self._known[view] |= dict(zip(hashes[new].tolist(), features, strict=True))

@@ -21,6 +21,7 @@ from viewlearn.selection.weighing import choose, scored_rows
 from viewlearn.sizes import side_of
 
 ZOOM = 1.5  # From one image size to the next
+MOST_ENLARGED = 1.2  # Beyond the images' own size
 LEAST_GAIN_FROM_ZOOM = 0.05  # Of the variance left unexplained. Every later learner pays for the larger size.
 
 
@@ -68,9 +69,8 @@ class Search:
             yield (best := Frozen(Backbone(others.pop(0), dataset), share=0.6))
         del others[-1:]
 
-        while not settings.image_size and ZOOM * side_of(best.backbone.size) < 1.2 * side_of(
-            dataset.preprocessing.size
-        ):
+        largest = 0 if settings.image_size else MOST_ENLARGED * side_of(dataset.preprocessing.size)
+        while ZOOM * side_of(best.backbone.size) < largest:
             yield (larger := self._like(best, best.backbone.start, ZOOM * best.backbone.zoom, share=0.35))
             if self._unexplained(larger) > (1 - LEAST_GAIN_FROM_ZOOM) * self._unexplained(best):
                 break
@@ -80,7 +80,7 @@ class Search:
 
         # Where grids of middle layers beat the last layer, the target is in details that the backbones were not
         # trained to tell, and tuning gains most. Otherwise more backbones do.
-        in_details = np.mean([kinds[0].cells > 1 for kinds in best.kinds]) >= 0.5
+        in_details = 2 * sum(kinds[0].cells > 1 for kinds in best.kinds) >= len(best.kinds)
         tuned = self._tuned(best, in_details)
         if in_details:
             yield from tuned[:1]
@@ -95,13 +95,8 @@ class Search:
     def _like(self, measured: Frozen, start: Initialization, zoom: float, share: float) -> Frozen:
         """Another frozen backbone, whose time is foreseen from a `measured` one."""
         old = measured.backbone
-        new = Backbone(replace(start, image_size=None) if start is old.start else start, old.dataset, zoom)
-        relative = (
-            new.recipe.cost
-            / old.recipe.cost
-            * (side_of(new.size) / new.recipe.side * old.recipe.side / side_of(old.size)) ** 2
-        )
-        return Frozen(new, share, old.seconds * relative)
+        new = Backbone(replace(start, image_size=self.problem.settings.image_size), old.dataset, zoom)
+        return Frozen(new, share, old.seconds * new.cost / old.cost)
 
     def _tuned(self, best: Frozen, in_details: bool) -> list[Tuned]:
         """The networks to tune, the most promising first."""
@@ -132,9 +127,8 @@ class Search:
         shares = []
         for target, task in enumerate(self.problem.tasks):
             own = [(c, scored_rows(task, [c])) for c in self.of_target(target) if c.learner == learner.name]
-            shares.append(
-                1 - max((max(task.agreement(c.out_of_fold[rows], rows), 0) for c, rows in own), default=0) ** 2
-            )
+            best = max([0, *(task.agreement(candidate.out_of_fold[rows], rows) for candidate, rows in own)])
+            shares.append(1 - best**2)
         return float(np.mean(shares))
 
     def _share_of_seconds(self, share: float, at_least: float) -> float:

@@ -4,6 +4,7 @@ import copy
 import math
 import time
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -139,7 +140,7 @@ class Tuned:
         return large_enough(size) if self.start.pretrained else size
 
     def _encoder(self, problem: Problem, side: float) -> Encoder:
-        form = {"stages": self.stages, "bicubic": True} if self.start.pretrained else {}
+        form: dict[str, Any] = {"stages": self.stages, "bicubic": True} if self.start.pretrained else {}
         start = replace(self.start, image_size=self._size(problem, side))
         encoder = start.encoder(problem.dataset, problem.settings.seed, **form)
         for name, module in encoder.tower.named_modules() if self.first_trained else ():  # type: ignore[union-attr]
