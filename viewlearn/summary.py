@@ -20,12 +20,17 @@ def print_summary(verb: str, result: Result) -> None:
     for name, own in metrics.get("targets", {"": metrics}).items():
         about = f"{name}, on" if name else "On"
         if "comparison" in own:
-            console.print(f"\n{about} held-out labels:", _table(comparison_table(own["comparison"], own["metric"])))
+            console.print(
+                f"\n{name}, each model:" if name else "\nEach model:",
+                _table(comparison_table(own["comparison"], own["metric"])),
+            )
         for split in [split for split in ("out_of_fold", "val", "test") if split in own][-1:]:
-            rows = score_table(own[split], own.get("metric"))
+            rows = score_table(own[split], own.get("metric"), own.get("constant"))
             console.print(f"\n{about} {SPLITS[metrics.get('split', split)]}:", _table(rows))
             if neighbors := own.get("neighbors", {}).get(split):
                 console.print(f"Nearest neighbors: {headline(neighbors)}")
+        if "verdict" in own:
+            console.print("", *own["verdict"], "", sep="\n")
     if "table" in metrics:
         console.print(_table(metrics["table"]))
     for moment, estimate in {
@@ -44,7 +49,7 @@ def print_summary(verb: str, result: Result) -> None:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for place, header in enumerate(rows[0]):
         table.add_column(header, justify="right" if place else "left", overflow="fold")
     for row in rows[1:]:

@@ -58,6 +58,7 @@ class KernelRidge(Head):
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
         self.register_buffer("norm", torch.ones(()))
+        self.is_center = np.empty(0, bool)  # After `fit`, which of its samples are the centers. It is not saved.
 
     @torch.no_grad()
     def fit(self, features: Numbers, targets: Numbers, groups: Numbers | None = None) -> Floats:
@@ -74,6 +75,7 @@ class KernelRidge(Head):
         self.mean = features.mean(0)
         self.norm = (features - self.mean).square().sum(1).mean().sqrt().clamp_min(1e-12)
         chosen = np.sort(np.random.default_rng(0).permutation(len(features))[: len(self.centers)])
+        self.is_center = np.isin(np.arange(len(features)), chosen)
         self.centers.zero_()[: len(chosen)] = (features[chosen] - self.mean) / self.norm
         basis, spectrum, to_weights = _decomposed(self._kernel(features)[:, : len(chosen)].cpu(), chosen)
 

@@ -17,7 +17,7 @@ class Page(HTMLParser):
     def __init__(self, run):
         super().__init__()
         self.tags, self.sources, self.text = set(), [], ""
-        self.sampler((run / "report.html").read_text())
+        self.feed((run / "report.html").read_text())
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)

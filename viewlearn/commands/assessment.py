@@ -1,4 +1,4 @@
-"""What follows training: calibration, metrics, leaks, and the report's sections on them."""
+"""Scores a model on held-out images: metrics, leaks, the verdict, and the report's sections on them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,22 +7,23 @@ from typing import Any
 import numpy as np
 
 import ordinal
+from viewlearn.commands.calibration import FEWEST_HELD_OUT, calibrate
 from viewlearn.console import warn
 from viewlearn.data import Dataset
 from viewlearn.models.model import Encoded, Model
 from viewlearn.models.neighbors import Familiarity
 from viewlearn.models.output import Output, Predictions
-from viewlearn.report import fitting, results
+from viewlearn.report import results
+from viewlearn.report.by_label import by_label
+from viewlearn.report.gains import gain
 from viewlearn.report.page import Section
 from viewlearn.report.results import Bank, Scored
-from viewlearn.selection.ensemble import Ensemble
+from viewlearn.report.verdict import verdict
 from viewlearn.selection.scoring import score
 from viewlearn.selection.task import Task
-from viewlearn.selection.validation import constant, cross_validate
+from viewlearn.selection.validation import constant
 
 BANK_IMAGES = 1024
-FEWEST_HELD_OUT = 20  # To tell what is familiar, and whether anything was learned
-RARITIES = {"many": "common", "medium": "medium", "few": "rare"}
 
 Encode = Callable[[np.ndarray], Encoded]
 
@@ -50,43 +51,12 @@ def assess(model: Model, dataset: Dataset, coverage: float = 0.9, encode: Encode
             model.familiarity = Familiarity.fit(bank.embeddings, encoded["val"].embeddings)
         for target, output in enumerate(model.outputs):
             task = Task.of(output.target, output.scale, None, dataset.labels[rows, target], dataset.groups[rows])
-            warnings += _calibrate(
+            warnings += calibrate(
                 output, task, encoded["val"].distributions[target], encoded["val"].values[target], coverage
             )
 
     scored = [scored_split(model, dataset, split, rows, encoded[split]) for split, rows in held_out.items()]
     return summarized(model, dataset, scored, bank, warnings)
-
-
-def assess_ensemble(
-    model: Model, dataset: Dataset, labeled: np.ndarray, ensembles: Sequence[Ensemble], seconds: dict[str, float]
-) -> Assessment:
-    """Score `fit`'s model on its out-of-fold predictions for the rows `labeled`, and on any test images."""
-    known = bank_rows(dataset, labeled, most=BANK_IMAGES // 4)
-    bank = Bank(known, model.encoder_alone().encode(dataset.pixels, known).embeddings)
-    apart = np.isin(dataset.groups[known], np.unique(dataset.groups[known])[::2])
-    if min(apart.sum(), np.sum(~apart)) >= FEWEST_HELD_OUT:
-        model.familiarity = Familiarity.fit(bank.embeddings[~apart], bank.embeddings[apart])
-
-    out_of_fold: list[Scored | None] = []
-    warnings, comparisons = [], []
-    for ensemble in ensembles:
-        task, rows, output = ensemble.task, ensemble.rows, ensemble.output
-        scores = score(task.target, task.scale, ensemble.out_of_fold[rows], task.labels[rows], task.groups[rows])
-        out_of_fold.append(Scored("out_of_fold", labeled[rows], task.labels[rows], ensemble.out_of_fold[rows], scores))
-        comparisons.append(_comparison(ensemble, scores, seconds))
-        if task.target.ordered and output.intervals is None:
-            warnings.append(
-                f"No intervals for {task.target.name!r}: its {len(rows)} labels are too few to calibrate them."
-            )
-    scored = [out_of_fold]
-    if len(test := dataset.rows("test", labeled=True)):
-        scored.append(scored_split(model, dataset, "test", test, model.encode(dataset.pixels, test)))
-    extras = [
-        ({"metric": e.task.metric, "comparison": c}, [fitting.learners(c, e.task.metric)])
-        for e, c in zip(ensembles, comparisons, strict=True)
-    ]
-    return summarized(model, dataset, scored, bank, warnings, extras)
 
 
 def scored_split(
@@ -129,12 +99,17 @@ def summarized(
     for target, output in enumerate(model.outputs):
         scored = [found for split in splits if (found := split[target])]
         more, further = extras[target] if extras else ({}, [])
-        by_target[output.target.name] = (
-            {found.split: found.scores for found in scored} | {"learned": output.learned} | more
-        )
+        metrics = {found.split: found.scores for found in scored} | {"learned": output.learned} | more
+        by_target[output.target.name], own = metrics, further
         warnings += [_leak(found) for found in scored if found.scores.get("leaked")]
-        own = [section for found in scored[-1:] for section in results.sections(output, dataset, found, bank, target)]
-        own = [*own[:1], *further, *own[1:]]
+        for last in scored[-1:]:
+            groups = dataset.groups[last.rows]
+            metrics["constant"] = _against_a_constant(output, last, groups)
+            metrics["by_label"] = by_label(output, last.predictions, last.labels, groups)
+            metrics["verdict"] = verdict(output, last.split, metrics)
+            own = [Section("Verdict", verdict=metrics["verdict"]), *results.sections(output, last, metrics), *further]
+            for found in (found for found in scored if found is last or found.split == "out_of_fold"):
+                own += results.examples(output, dataset, found, bank, target)
         sections += (
             own if len(model.outputs) == 1 else [replace(s, title=f"{output.target.name}: {s.title}") for s in own]
         )
@@ -156,43 +131,13 @@ def bank_rows(dataset: Dataset, rows: np.ndarray, most: int = BANK_IMAGES) -> np
     return rows[np.argsort(turn, kind="stable")[:most]]
 
 
-def _calibrate(output: Output, task: Task, distributions: np.ndarray, values: np.ndarray, coverage: float) -> list[str]:
-    rows = np.flatnonzero(task.known)
-    distributions, values, labels = distributions[rows], values[rows], task.labels[rows]
-    if not len(rows):
-        return [f"No intervals for {task.target.name!r}: no validation image has a label for it."]
-    held_out = output.calibrate(distributions, labels, values).predict(distributions, values)
-    assert held_out.probabilities is not None
-    output.learned = len(rows) < FEWEST_HELD_OUT or _knows_something(task, distributions, rows)
-    warnings = output.fit_intervals(held_out, labels, coverage)
-    if output.intervals and output.intervals.pooled:
-        pooled = " or ".join(RARITIES[name] for name in output.intervals.pooled)
-        warnings.append(
-            f"Too few validation images have {pooled} labels to check their intervals, which may cover less."
-        )
-    return warnings
-
-
-def _knows_something(task: Task, distributions: np.ndarray, rows: np.ndarray) -> bool:
-    """Validation labels are often spread unlike the training labels, so the test is of agreement and not of loss."""
-    return bool(task.agreement(distributions, rows) > 1.65 / np.sqrt(len(np.unique(task.groups[rows]))))
-
-
-def _comparison(ensemble: Ensemble, scores: dict[str, Any], seconds: dict[str, float]) -> dict[str, dict[str, Any]]:
-    """A constant, each learner by itself and the ensemble, on the same labels wherever the learner has scored them."""
-    task, rows = ensemble.task, ensemble.rows
-
-    def scored(predictions: Predictions, rows: np.ndarray) -> dict[str, Any]:
-        return score(task.target, task.scale, predictions, task.labels[rows], task.groups[rows], bootstrap=200)
-
-    table = {"A constant": scored(constant(task, len(rows)), rows)}
-    for learner, took in seconds.items():
-        own = [candidate for candidate in ensemble.candidates if candidate.learner == learner]
-        alone = cross_validate(task, own, rows, learned=ensemble.output.learned) if own else None
-        if alone and len(known := rows[~np.isnan(alone.values[rows])]):
-            weight = sum(ensemble.weights.get(candidate, 0) for candidate in own)
-            table[learner] = scored(alone[known], known) | {"weight": weight, "seconds": round(took, 1)}
-    return table | {"The ensemble": scores}
+def _against_a_constant(output: Output, scored: Scored, groups: np.ndarray) -> dict[str, Any]:
+    """The metrics of the best guess that ignores the image, and the model's paired difference from it."""
+    metric = output.metric or ("mae" if output.target.ordered else "accuracy")
+    task = Task(output.target, output.scale, metric, scored.labels, groups)
+    guess, rows = Predictions(constant(task, len(groups)).values), np.arange(len(groups))
+    scores = score(task.target, task.scale, guess, task.labels, bootstrap=0)["all"]
+    return scores | gain(task, scored.predictions.values, guess.values, rows)
 
 
 def _leak(scored: Scored) -> str:

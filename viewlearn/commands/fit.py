@@ -9,17 +9,17 @@ import pandas as pd
 import torch
 
 from viewlearn import hardware
-from viewlearn.commands.assessment import assess_ensemble
+from viewlearn.commands.ensemble_assessment import assess_ensemble
 from viewlearn.commands.inputs import in_files, open_data
 from viewlearn.console import overall_progress
 from viewlearn.data import Dataset, write_table
 from viewlearn.errors import InputError
-from viewlearn.files import atomically
+from viewlearn.files import atomically, write_text
 from viewlearn.learners.budget import Budget
 from viewlearn.learners.problem import Problem
 from viewlearn.learners.search import Search
 from viewlearn.models.encoders import SplitEncoder
-from viewlearn.report import fitting, learning
+from viewlearn.report import fitting, learning, methods
 from viewlearn.report.page import render
 from viewlearn.report.tables import headline
 from viewlearn.runs import Result, Run, refuse_finished
@@ -84,9 +84,14 @@ def fit(
         sections = [*assessment.sections, *fitting.view_choice(search.views, dataset, problem.pool)]
         flows = [c.network.encoder for c in search.candidates if isinstance(c.network.encoder, SplitEncoder)]
         sections += [learning.color_views(dataset, {"Learned": encoder.color}) for encoder in flows[:1]]
+        decided = methods.resolved(model, dataset)
+        sections.append(methods.section(settings, dataset, ensembles, decided))
+        write_text(run.path / "config.yaml", methods.annotated(run.settings.recipe(), decided))
         report = render(assessment.title, sections, run.settings, dataset.notes, assessment.metrics["warnings"])
         run.started = search.budget.began
-        return run.finish(assessment.metrics | {"augmentation": search.views.changes}, report, model)
+        return run.finish(
+            assessment.metrics | {"augmentation": search.views.changes, "resolved": decided}, report, model
+        )
 
 
 def _with_saved_plan(settings: FitSettings) -> FitSettings:

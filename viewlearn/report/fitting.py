@@ -1,15 +1,15 @@
-"""The sections on what `fit` tried: its learners, and its choice of views."""
+"""The section on `fit`'s choice of views."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from viewlearn.data import Dataset
+from viewlearn.report.charts import Axis, Chart, Series
 from viewlearn.report.learning import SHOWN, strip
 from viewlearn.report.page import Section, number
-from viewlearn.report.tables import comparison_table
 from viewlearn.sizes import default_size
 from viewlearn.views.augment import DRAWS
 from viewlearn.views.resample import whole
@@ -18,14 +18,6 @@ if TYPE_CHECKING:
     from viewlearn.learners.view_choice import ViewChoice
 
 CHANGES = {"flip": "mirroring", "crop_area": "crops down to {:.0%}", "jitter": "color jitter", "gray": "gray"}
-
-
-def learners(comparison: dict[str, dict[str, Any]], metric: str) -> Section:
-    text = (
-        "viewlearn trains several models and averages those that help. Each label here was predicted without it or its "
-        "group. Brackets hold 95 % ranges."
-    )
-    return Section("What each model added", text, comparison_table(comparison, metric))
 
 
 def view_choice(choice: "ViewChoice", dataset: Dataset, rows: np.ndarray) -> list[Section]:
@@ -43,6 +35,13 @@ def view_choice(choice: "ViewChoice", dataset: Dataset, rows: np.ndarray) -> lis
         "Good views of an image share its label and little else. Each change was tried on held-out labels, and the "
         "strongest ones that keep the label make the second view, and the augmentation for tuning."
     )
-    return [
-        Section("The views", text, table, strips=[strip("Images", whole(pixels, size)), strip("Second views", second)])
-    ]
+    strips = [strip("Images", whole(pixels, size)), strip("Second views", second)]
+    return [Section("The views", text, table, [_error_against_information(choice)], strips)]
+
+
+def _error_against_information(choice: "ViewChoice") -> Chart:
+    trials = sorted(choice.trials, key=lambda trial: trial.information)
+    information, errors = [trial.information for trial in trials], [100 * trial.error_added for trial in trials]
+    names = [CHANGES[trial.change].format(trial.value).replace(" down", "") for trial in trials]
+    x, y = Axis.around("shared with the image (nats)", information), Axis.around("error added", [0], errors, unit=" %")
+    return Chart("Error against shared information", x, y, [Series(information, errors, "dots", labels=names)])

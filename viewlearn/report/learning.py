@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from viewlearn.data import Dataset
-from viewlearn.report import plots
+from viewlearn.report.charts import Axis, Chart, Series
 from viewlearn.report.page import Picture, Section, Strip, number
 from viewlearn.sizes import default_size
 from viewlearn.views.augment import Augment
@@ -30,14 +30,11 @@ def history(rows: list[dict[str, Any]]) -> Section:
     table = pd.DataFrame(rows)
     # Each stage counts its steps from zero.
     table["step"] = table.groupby("stage")["step"].diff().fillna(table["step"]).cumsum()
-    drawn = [
-        plots.curves(
-            title,
-            {str(stage): (part["step"], part[name]) for stage, part in table.groupby("stage", sort=False)},
-        )
-        for name, title in CURVES.items()
-        if name in table
-    ]
+    drawn = []
+    for name in (name for name in CURVES if name in table):
+        stages = table.dropna(subset=name).groupby("stage", sort=False)
+        lines = [Series(part["step"], part[name], name=str(stage) * (len(stages) > 1)) for stage, part in stages]
+        drawn.append(Chart(CURVES[name], Axis.around("step", [0], table["step"]), Axis.around("", table[name]), lines))
     return Section("Training", plots=drawn)
 
 

@@ -2,13 +2,18 @@
 
 import base64
 import io
+import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 
 import jinja2
 import numpy as np
 from PIL import Image
 
+from viewlearn import __version__
+from viewlearn.report.charts import Chart
 from viewlearn.settings import Settings
 
 PICTURE_SIDE = 128
@@ -40,8 +45,9 @@ class Section:
     title: str
     text: str = ""
     table: Sequence[Sequence[str]] = ()  # The first row is the header
-    plots: Sequence[Plot] = ()
+    plots: Sequence[Chart | Plot] = ()
     strips: Sequence[Strip] = ()
+    verdict: Sequence[str] = ()  # Sentences to set off. A section that has them opens the page.
 
 
 def render(
@@ -51,10 +57,15 @@ def render(
     notes: Sequence[str] = (),
     warnings: Sequence[str] = (),
 ) -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("viewlearn", "report"), autoescape=True)
-    environment.filters.update(base64=lambda content: base64.b64encode(content).decode(), jpeg=_jpeg)
-    template = environment.get_template("page.html")
-    return template.render(title=title, sections=sections, recipe=settings.recipe(), notes=notes, warnings=warnings)
+    return _template().render(
+        title=title, sections=sections, recipe=settings.recipe(), notes=notes, warnings=warnings, versions=versions()
+    )
+
+
+@cache
+def versions() -> str:
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "numpy"))
+    return f"viewlearn {__version__}, {libraries}, Python {platform.python_version()}"
 
 
 def number(value: float | None) -> str:
@@ -62,6 +73,14 @@ def number(value: float | None) -> str:
     if value is None or np.isnan(value):
         return "–"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
+
+
+@cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader("viewlearn", "report")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    environment.filters.update(base64=lambda content: base64.b64encode(content).decode(), jpeg=_jpeg)
+    return environment.get_template("page.html")
 
 
 def _jpeg(pixels: np.ndarray) -> bytes:

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 import scipy
 
+import ordinal
 from ordinal.circle import wrapped
-from ordinal.metrics import covers
 from viewlearn.data import Dataset
 from viewlearn.models.neighbors import directions, nearest
 from viewlearn.models.output import Output, Predictions
-from viewlearn.report import plots
+from viewlearn.report import errors as error_charts
+from viewlearn.report import reliability
+from viewlearn.report.by_label import names_of
+from viewlearn.report.charts import Axis, Cell, Chart
 from viewlearn.report.page import Picture, Section, Strip, number
-from viewlearn.report.tables import SPLITS, score_table
+from viewlearn.report.tables import SPLITS, label_table, rarity_table, score_table
 
 MISTAKES, NEIGHBORS = 8, 4
 
@@ -38,18 +41,44 @@ class Bank:
     embeddings: np.ndarray
 
 
-def sections(output: Output, dataset: Dataset, scored: Scored, bank: Bank, target: int) -> list[Section]:
-    errors = np.abs(wrapped(scored.predictions.values - scored.labels, output.target.period))
-    text = (
-        "Labels are grouped by how many training images have them. "
-        "Brackets hold the range in which the figure lies with 95 % confidence."
-    )
-    table = score_table(scored.scores, output.metric)
-    found = [Section(f"Results on {SPLITS[scored.split]}", text, table, _errors(output, scored, errors))]
-    if not output.target.ordered and scored.predictions.probabilities is not None:
-        errors = (errors > 0) * scored.predictions.probabilities.max(1)
+def sections(output: Output, scored: Scored, metrics: dict[str, Any]) -> list[Section]:
+    """The figures. `metrics` are the target's, as in metrics.json."""
+    predictions, target = scored.predictions, output.target
+    text = "Each label was predicted without it or its group. " * (scored.split == "out_of_fold")
+    if target.ordered:
+        text += "Balanced figures count every value alike, however rare. Bias is the mean of predicted minus true."
+    else:
+        text += "Balanced accuracy counts every class alike, however rare."
+    if output.intervals and "coverage" in scored.scores["all"]:
+        text += f" The intervals are meant to hold {100 * output.intervals.coverage:g} % of true values."
+    charts = [
+        *error_charts.against_truth(output, scored.labels, predictions.values),
+        *error_charts.along_the_scale(output, metrics["by_label"]),
+    ]
+    table = score_table(scored.scores, output.metric, metrics["constant"])
+    found = [
+        Section(f"Results on {SPLITS[scored.split]}", text, table),
+        Section("By label", "Brackets hold 95 % ranges.", label_table(metrics["by_label"], target.name), charts),
+    ]
+    if table := rarity_table(scored.scores):
+        found.append(Section("Common and rare labels", "Labels are grouped by their training images.", table))
+    # The calibration was fitted to the validation images, so on them it would say nothing.
+    if output.calibration and output.learned and predictions.probabilities is not None and scored.split != "val":
+        found += reliability.sections(output, predictions.probabilities, scored.labels)
+    return found
+
+
+def examples(output: Output, dataset: Dataset, scored: Scored, bank: Bank, target: int) -> list[Section]:
+    """The images to look at."""
+    predictions = scored.predictions
+    if scored.split == "out_of_fold":
+        return [_doubtful(output, dataset, scored)] if output.learned else []
+    errors = np.abs(wrapped(predictions.values - scored.labels, output.target.period))
+    found = []
+    if not output.target.ordered and predictions.probabilities is not None:
+        errors = (errors > 0) * predictions.probabilities.max(1)
     elif scored.embeddings is not None:
-        found += _feature_order(output, scored.embeddings, scored.labels)
+        found = _feature_order(output, scored.embeddings, scored.labels)
     return [*found, _mistakes(output, dataset, dataset.labels[:, target], scored, errors, bank)]
 
 
@@ -61,24 +90,27 @@ def neighbors(scores: dict[str, Any], count: int) -> list[Section]:
     ]
 
 
-def _errors(output: Output, scored: Scored, errors: np.ndarray) -> list[plots.Plot]:
-    scale, target, targets, predictions = output.scale, output.target, scored.labels, scored.predictions
-    if scale.discrete:
-        drawn = [plots.confusion(scale.index(targets), scale.index(predictions.values), _names(output, scale.values))]
-    else:
-        drawn = [plots.predicted_against_true(targets, predictions.values, target.name)]
-    if target.ordered:
-        names = target.name, "mean absolute error"
-        drawn.append(plots.by_label("Error by label", scale, targets, {"error": errors}, names, target.levels))
-    if predictions.bounds is not None and output.intervals and "coverage" in scored.scores["all"]:
-        covered = {"covered": covers(predictions.bounds[0], predictions.bounds[1], targets, scale, target.period)}
-        names, goal = (target.name, "share inside the interval"), output.intervals.coverage
-        drawn.append(plots.by_label("Interval coverage by label", scale, targets, covered, names, target.levels, goal))
-    return drawn
+def _doubtful(output: Output, dataset: Dataset, scored: Scored) -> Section:
+    target, predictions = output.target, scored.predictions
+    assert predictions.probabilities is not None
+    doubts = ordinal.label_doubt(
+        predictions.probabilities, scored.labels, output.scale, ordered=target.ordered, period=target.period
+    )
+    worst = np.argsort(-doubts, kind="stable")[:MISTAKES]
+    labels, guesses = names_of(output, scored.labels[worst]), names_of(output, predictions.values[worst])
+    pictures = [
+        Picture(dataset.pixels[row], f"labeled {label}, predicted {guess}", dataset.names[row])
+        for row, label, guess in zip(scored.rows[worst], labels, guesses, strict=True)
+        if label != guess
+    ]
+    if not pictures:
+        return Section("Doubtful labels", "There are none.")
+    text = "A model that had not seen these labels disagrees with them most. `viewlearn audit` ranks them all."
+    return Section("Doubtful labels", text, strips=[Strip("The most doubtful first", pictures)])
 
 
 def _feature_order(output: Output, features: np.ndarray, targets: np.ndarray) -> list[Section]:
-    ranges = plots.label_ranges(output.scale, targets)
+    ranges = output.scale.index(targets) * min(len(output.scale), 20) // len(output.scale)
     members = [ranges == value for value in np.unique(ranges)]
     if len(members) < 3:
         return []
@@ -93,7 +125,9 @@ def _feature_order(output: Output, features: np.ndarray, targets: np.ndarray) ->
         "If they do, images with close labels look alike to the encoder, and the plot fades away from its diagonal. "
         f"The rank correlation of similarity with closeness in label is {number(agreement)}, where 1 is perfect."
     )
-    drawn = plots.feature_order(means, _names(output, centers), output.target.name)
+    axis = Axis.of_names(output.target.name, names_of(output, centers))
+    cells = [Cell(column, row, float(shade)) for (row, column), shade in np.ndenumerate(means @ means.T)]
+    drawn = Chart("Similarity of features: blue is alike, orange unlike", axis, axis, cells=cells)
     return [Section("Do the features line up in label order?", text, plots=[drawn])]
 
 
@@ -112,7 +146,7 @@ def _mistakes(
     strips = []
     for place, others in zip(worst, similar, strict=True):
         rows = [scored.rows[place], *others]
-        labels, guess = _names(output, all_labels[rows]), _names(output, scored.predictions.values[[place]])[0]
+        labels, guess = names_of(output, all_labels[rows]), names_of(output, scored.predictions.values[[place]])[0]
         captions = [f"is {labels[0]}", *(f"training: {label}" for label in labels[1:])]
         pictures = [Picture(dataset.pixels[r], c, dataset.names[r]) for r, c in zip(rows, captions, strict=True)]
         strips.append(Strip(f"{dataset.names[rows[0]]}: predicted {guess}", pictures))
@@ -120,8 +154,3 @@ def _mistakes(
     if len(known):
         text += f" Beside each image are the most similar of {len(known):,} training images."
     return Section("The worst mistakes", text, strips=strips)
-
-
-def _names(output: Output, values: np.ndarray) -> list[str]:
-    digits = 1 - int(np.floor(np.log10(output.scale.step)))
-    return [f"{round(name, digits):.10g}" if isinstance(name, float) else str(name) for name in output.named(values)]

@@ -1,0 +1,58 @@
+"""Scores `fit`'s ensemble, and measures what its learners, its labels and the unlabeled images each gave."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from viewlearn.commands.assessment import BANK_IMAGES, Assessment, bank_rows, scored_split, summarized
+from viewlearn.commands.calibration import FEWEST_HELD_OUT
+from viewlearn.data import Dataset
+from viewlearn.models.model import Model
+from viewlearn.models.neighbors import Familiarity
+from viewlearn.report import learning_curve
+from viewlearn.report.contributions import Contributions, learners_section, views_section
+from viewlearn.report.page import Section
+from viewlearn.report.results import Bank, Scored
+from viewlearn.selection.ensemble import Ensemble
+from viewlearn.selection.scoring import score
+
+
+def assess_ensemble(
+    model: Model, dataset: Dataset, labeled: np.ndarray, ensembles: Sequence[Ensemble], seconds: dict[str, float]
+) -> Assessment:
+    """Score `fit`'s model on its out-of-fold predictions for the rows `labeled`, and on any test images."""
+    known = bank_rows(dataset, labeled, most=BANK_IMAGES // 4)
+    bank = Bank(known, model.encoder_alone().encode(dataset.pixels, known).embeddings)
+    apart = np.isin(dataset.groups[known], np.unique(dataset.groups[known])[::2])
+    if min(apart.sum(), np.sum(~apart)) >= FEWEST_HELD_OUT:
+        model.familiarity = Familiarity.fit(bank.embeddings[~apart], bank.embeddings[apart])
+
+    out_of_fold: list[Scored | None] = []
+    warnings, extras = [], []
+    for ensemble in ensembles:
+        task, rows, output = ensemble.task, ensemble.rows, ensemble.output
+        scores = score(task.target, task.scale, ensemble.out_of_fold[rows], task.labels[rows], task.groups[rows])
+        out_of_fold.append(Scored("out_of_fold", labeled[rows], task.labels[rows], ensemble.out_of_fold[rows], scores))
+        extras.append(_how_it_learned(ensemble, dataset, scores, seconds))
+        if task.target.ordered and output.intervals is None:
+            warnings.append(
+                f"No intervals for {task.target.name!r}: its {len(rows)} labels are too few to calibrate them."
+            )
+    scored = [out_of_fold]
+    if len(test := dataset.rows("test", labeled=True)):
+        scored.append(scored_split(model, dataset, "test", test, model.encode(dataset.pixels, test)))
+    return summarized(model, dataset, scored, bank, warnings, extras)
+
+
+def _how_it_learned(
+    ensemble: Ensemble, dataset: Dataset, scores: dict[str, Any], seconds: dict[str, float]
+) -> tuple[dict[str, Any], list[Section]]:
+    metric, parts = ensemble.task.metric, Contributions(ensemble)
+    comparison, views = parts.of_learners(scores, seconds), parts.of_views(len(ensemble.task.labels))
+    curve = learning_curve.measure(ensemble)
+    sections = [learning_curve.section(curve, metric)] if curve else []
+    sections.append(learners_section(comparison, metric))
+    if ensemble.output.learned:
+        sections.append(views_section(views, metric, len(dataset.rows("train", "val", labeled=False))))
+    return {"metric": metric, "comparison": comparison, "views": views, "learning_curve": curve}, sections
