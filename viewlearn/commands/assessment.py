@@ -99,7 +99,7 @@ def summarized(
     for target, output in enumerate(model.outputs):
         scored = [found for split in splits if (found := split[target])]
         more, further = extras[target] if extras else ({}, [])
-        metrics = {found.split: found.scores for found in scored} | {"learned": output.learned} | more
+        metrics: dict[str, Any] = {found.split: found.scores for found in scored} | {"learned": output.learned} | more
         by_target[output.target.name], own = metrics, further
         warnings += [_leak(found) for found in scored if found.scores.get("leaked")]
         for last in scored[-1:]:
@@ -114,8 +114,8 @@ def summarized(
             own if len(model.outputs) == 1 else [replace(s, title=f"{output.target.name}: {s.title}") for s in own]
         )
     warn(*(warnings := list(dict.fromkeys(warnings))))
-    metrics = next(iter(by_target.values())) if len(by_target) == 1 else {"targets": by_target}
-    return Assessment(f"Predicting {' and '.join(by_target)}", metrics | {"warnings": warnings}, sections)
+    joined = next(iter(by_target.values())) if len(by_target) == 1 else {"targets": by_target}
+    return Assessment(f"Predicting {', '.join(by_target)}", joined | {"warnings": warnings}, sections)
 
 
 def bank_rows(dataset: Dataset, rows: np.ndarray, most: int = BANK_IMAGES) -> np.ndarray:

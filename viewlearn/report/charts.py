@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 MOST_TICKS = 7
 LONGEST_NAME = 16
+LINE, LABEL_WIDTH = 13, 130  # The room that a point's label needs
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Chart:
 
     @property
     def left(self) -> int:
-        return 30 + 7 * self.y.letters
+        return 28 + 8 * self.y.letters
 
     @property
     def right(self) -> int:
@@ -109,3 +110,11 @@ class Chart:
         """Where each known point lies in the picture, and its place in the series."""
         x, y = self.across(series.x), self.down(series.y)
         return [(x[place].item(), y[place].item(), place) for place in np.flatnonzero(np.isfinite(x + y)).tolist()]
+
+    def label_heights(self, series: Series) -> dict[int, float]:
+        """Each point's label lies beside it, or higher where another is in the way."""
+        placed: dict[int, tuple[float, float]] = {}
+        for x, y, place in sorted(self.points(series), key=lambda point: -point[1]):
+            taken = [height - LINE for other, height in placed.values() if abs(other - x) < LABEL_WIDTH]
+            placed[place] = x, min([y, *taken])
+        return {place: height for place, (_, height) in placed.items()}

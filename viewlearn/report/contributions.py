@@ -82,7 +82,7 @@ def learners_section(comparison: dict[str, dict[str, Any]], metric: str) -> Sect
 def views_section(views: dict[str, dict[str, Any]], metric: str, unlabeled: int) -> Section:
     title, name = "Did the unlabeled images and the views help?", metric.replace("-", "_")
     if not views:
-        remedy = "more --minutes or more images" if unlabeled else "images without labels, with --unlabeled"
+        remedy = "more `--minutes` or more images" if unlabeled else "images without labels, with `--unlabeled`"
         return Section(title, f"The model does not use them. To try them, give {remedy}.")
     rows = [
         [

@@ -84,7 +84,7 @@ def _scored(task: Task, left_out: dict[int, np.ndarray], rows: np.ndarray) -> di
         points.append({"labels": size} | {key: scores[key] for key in (name, f"{name}_interval")})
         values.append(found.values)
     last = gain(task, values[-1], values[-2], rows)
-    # One doubling is seldom clear by itself. Two that are, with the last one leaning the same way, are a trend.
+    # One doubling is seldom clear by itself. Two that are, with a fair part of the gain in the last, are a trend.
     both = gain(task, values[-1], values[-3], rows) if len(values) > 2 else last
-    improving = last["better"] or (both["better"] and both["difference"] * last["difference"] > 0)
+    improving = last["better"] or (both["better"] and last["difference"] / both["difference"] > 0.25)
     return {"points": points, "last_step": last, "improving": improving}

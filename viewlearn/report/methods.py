@@ -60,7 +60,7 @@ def section(settings: FitSettings, dataset: Dataset, ensembles: Sequence[Ensembl
         metric = METRICS[ensemble.task.metric.replace("-", "_")]
         sentences.append(f"For {ensemble.task.target.name}, predictions are decoded for {metric} from: {members}.")
     networks = dict.fromkeys(c.network.encoder.config.architecture for e in ensembles for c in e.weights)
-    sentences.append(f"The architectures are {', '.join(networks)}.")
+    sentences.append(f"Architectures: {', '.join(networks)}.")
     sentences.append(
         "The ensemble's weights and the calibration were fitted to out-of-fold predictions and themselves "
         "cross-validated, with each group kept whole."

@@ -72,6 +72,8 @@ def number(value: float | None) -> str:
     """Three significant digits, or all of the whole part."""
     if value is None or np.isnan(value):
         return "–"
+    if abs(value) < 1e-14:  # What rounding leaves of errors that cancel
+        return "0"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
 
 

@@ -36,7 +36,8 @@ def formatted(row: dict[str, Any], name: str, with_interval: bool = False) -> st
         return f"{value:z.3f}" if value is not None and name == "kappa" else number(value)
 
     interval = row.get(f"{name}_interval") if with_interval and row.get("count", inf) >= FEWEST_FOR_A_RANGE else None
-    return text(row.get(name)) + (f" ({text(interval[0])} to {text(interval[1])})" if interval else "")
+    low, high = map(text, interval or (None, None))
+    return text(row.get(name)) + (f" ({low} to {high})" if low != high else "")
 
 
 def signed(gain: dict[str, Any], name: str) -> str:
@@ -84,8 +85,9 @@ def score_table(
 
 def label_table(rows: list[dict[str, Any]], title: str) -> list[list[str]]:
     """For rows that each have a "label". Only metrics that mean something within one label are shown."""
-    names = [name for name in ("accuracy", "mae", "bias", "coverage") if rows and name in rows[0]]
-    lines = [[row["label"], f"{row['count']:,}", *(formatted(row, n, n == names[0]) for n in names)] for row in rows]
+    main = "accuracy" if "accuracy" in rows[0] else "mae"
+    names = [name for name in (main, "bias", "coverage") if name in rows[0]]
+    lines = [[row["label"], f"{row['count']:,}", *(formatted(row, n, n == main) for n in names)] for row in rows]
     return [[title, "images", *(METRICS[name] for name in names)], *lines]
 
 
