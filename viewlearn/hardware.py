@@ -1,17 +1,22 @@
 """What is chosen for the machine: the device, the precision, the allocator and whether to compile."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import shutil
+import sys
+import sysconfig
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from itertools import chain, islice
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 
@@ -39,6 +44,8 @@ def needs_processes(devices: int) -> bool:
     """Whether this process must hand its run to one for each device."""
     if devices == 1 or world_size() > 1:
         return False
+    if sys.platform == "win32":
+        raise InputError("--devices cannot work on Windows, where torch has no NCCL: leave it out, or run under WSL 2")
     if 0 < (gpus := torch.cuda.device_count()) < devices:
         raise InputError(f"--devices is {devices}, and this machine has {gpus} GPUs")
     return True
@@ -48,25 +55,87 @@ def from_first_process(value: T) -> T:
     """The first process's value, in all of them. Every process must call this."""
     if world_size() == 1:
         return value
-    if not torch.distributed.is_initialized():
-        if torch.cuda.is_available():
-            torch.cuda.set_device(device())
-        torch.distributed.init_process_group()
+    _join_processes()
     torch.distributed.broadcast_object_list(values := [value])
     return values[0]
 
 
+def from_each_in_turn(own: Iterator[T]) -> Iterator[T]:
+    """Items that were dealt to the processes like cards, back in their order. Every process must go through them."""
+    if world_size() == 1:
+        yield from own
+        return
+    _join_processes()
+    while True:
+        found: list[T | None] = [None] * world_size()
+        torch.distributed.all_gather_object(found, next(own, None))
+        yield from (item for item in found if item is not None)
+        if found[0] is None:
+            return
+
+
+def _join_processes() -> None:
+    if not torch.distributed.is_initialized():
+        if has_gpu():
+            torch.cuda.set_device(device())
+        torch.distributed.init_process_group("nccl" if has_gpu() else "gloo")
+        atexit.register(torch.distributed.destroy_process_group)
+
+
 def device() -> torch.device:
+    """Apple's GPU is left alone: it has no float64, which the heads and the intervals compute in."""
+    return _own_gpu() if has_gpu() else torch.device("cpu")
+
+
+def has_gpu() -> bool:
+    return torch.cuda.is_available() and not _gpu_fault()
+
+
+def _own_gpu() -> torch.device:
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
+@cache
+def _gpu_fault() -> str:
+    """Why the GPU cannot compute, if it cannot. `is_available` also passes one that this torch has no kernels for."""
+    try:
+        (torch.ones(1, device=_own_gpu()) + 1).item()
+    except RuntimeError as error:
+        fault = str(error).partition("\n")[0]
+        if world_size() > 1:  # The others would wait in vain for a process that went on by CPU.
+            raise InputError(f"process {rank()} cannot use {_own_gpu()}: {fault}") from error
+        return fault
+    return ""
+
+
+def device_name() -> str:
+    """With the reason, if there is a GPU that is not used."""
+    if has_gpu():
+        return torch.cuda.get_device_name(device())
     if torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    return torch.device("cpu")
+        return f"the CPU (torch {torch.__version__} cannot use the GPU: {_gpu_fault()})"
+    return "the CPU (Apple's GPU is not supported)" if torch.backends.mps.is_available() else "the CPU"
+
+
+def forked_random_state() -> AbstractContextManager[None]:
+    """Gives the caller's random state back afterwards, the GPU's too."""
+    return torch.random.fork_rng([device().index] if has_gpu() else [], device_type="cuda")
+
+
+def seed(number: int) -> None:
+    """`torch.manual_seed` would seed every GPU, and take a millisecond for the kinds of device that are absent."""
+    torch.default_generator.manual_seed(number)
+    if has_gpu():
+        with torch.cuda.device(device()):
+            torch.cuda.manual_seed(number)
 
 
 @cache
 def training_dtype() -> torch.dtype:
     """The fastest type with native support. Emulated bf16 is slower than float32."""
-    if torch.cuda.is_available():
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if has_gpu():
+        with torch.cuda.device(device()):
+            return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
@@ -82,11 +151,19 @@ def float32(on: torch.device) -> torch.autocast:
 
 @contextmanager
 def exact() -> Iterator[None]:
-    """True float32, for predictions. A GPU's convolutions would otherwise round to ten bits."""
-    with float32(device()), ExitStack() as stack:
-        if device().type == "cuda":  # The flags are the whole process's, and a CPU's threads would race for them.
-            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
-        yield
+    """True float32, for predictions. A GPU's TF32 would round to ten bits."""
+    # By the operation, since the older `allow_tf32` raises once a caller has used these settings.
+    # They are the whole process's, so a CPU's threads, which would race for them, leave them alone.
+    operations: list[Any] = [torch.backends.cudnn.conv, torch.backends.cuda.matmul] if has_gpu() else []  # type: ignore[attr-defined]
+    before = [operation.fp32_precision for operation in operations]
+    try:
+        for operation in operations:
+            operation.fp32_precision = "ieee"
+        with float32(device()):
+            yield
+    finally:
+        for operation, precision in zip(operations, before, strict=True):
+            operation.fp32_precision = precision
 
 
 def map_over_cores(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[R]:
@@ -114,17 +191,23 @@ def map_over_cores(work: Callable[[T], R], batches: Iterator[T]) -> Iterator[R]:
 def compiling_pays(steps: int) -> bool:
     """On a CPU the convolutions dominate and compiling takes minutes, so only a GPU qualifies."""
     return (
-        torch.cuda.is_available()
+        has_gpu()
         and steps >= STEPS_THAT_REPAY_COMPILING
-        and torch.cuda.get_device_capability() >= (7, 0)
+        and torch.cuda.get_device_capability(device()) >= (7, 0)
         and find_spec("triton") is not None
-        and shutil.which("cc") is not None
+        # Triton builds its launcher as an extension of Python.
+        and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+        and Path(sysconfig.get_path("include"), "Python.h").exists()
     )
 
 
 def fits_on_gpu(size: int) -> bool:
     """Whether so many bytes leave most of the GPU's free memory to the network."""
-    return torch.cuda.is_available() and size < torch.cuda.mem_get_info(device())[0] / 3
+    if not has_gpu():
+        return False
+    gc.collect()  # An earlier stage's network and its trainer refer to each other.
+    torch.cuda.empty_cache()
+    return size < torch.cuda.mem_get_info(device())[0] / 3
 
 
 @cache

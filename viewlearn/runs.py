@@ -6,7 +6,7 @@ import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from viewlearn.launching import resume_in_processes
 from viewlearn.models.config import FORMAT
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load, save
+from viewlearn.moving import HOME, follow_move, note_home
 from viewlearn.settings import EvaluateSettings, RunSettings
 
 SECONDS_TO_WAIT_FOR_A_RUN = 3  # The workers of a killed command take a moment to follow it.
@@ -64,6 +65,16 @@ def new_folder(name: str) -> Path:
     raise AssertionError
 
 
+@cache
+def announce_hardware(training: bool) -> None:
+    """Once for a command, however many stages it has."""
+    processes = f", in {hardware.world_size()} processes" * (hardware.world_size() > 1)
+    precision = f" Training is in {str(hardware.training_dtype()).removeprefix('torch.')}." if training else ""
+    # A CPU is what a prediction is expected to run on, unless the machine has something better that goes unused.
+    if training or processes or hardware.device_name() != "the CPU":
+        say(f"Running on {hardware.device_name()}{processes}.{precision}")
+
+
 class Run:
     """A folder for these settings: a new one, or an unfinished run of the very same settings.
 
@@ -74,8 +85,11 @@ class Run:
         out = settings.out
         if hardware.world_size() > 1 and (out is None or settings.verb not in ("fit", "views", "pretrain", "finetune")):
             raise InputError(
-                "torchrun runs `fit`, `views`, `pretrain` and `finetune`, each with an --out for all processes"
+                "torchrun runs `predict` and `embed`, and with an --out for all processes "
+                "`fit`, `views`, `pretrain` and `finetune`"
             )
+        # A process that only launches others must not take the GPU's memory.
+        self._computes = not hardware.needs_processes(getattr(settings, "devices", 1))
         self.settings, self.dataset = settings, dataset
         self.history: list[dict[str, Any]] = []  # Of a verb that trains several networks in turn
         self.path = out or new_folder(settings.verb)
@@ -84,21 +98,28 @@ class Run:
         self._held = ExitStack()
 
     def __enter__(self) -> Self:
-        if not self.writes:
-            return self
-        if not (self.path / "config.yaml").exists() and (self.path.is_file() or any(self.path.glob("[!.]*"))):
-            raise InputError(f"{self.path} exists and is not empty: choose another --out")
         with ExitStack() as stack:
-            try:
-                stack.enter_context(FileLock(self.path / ".lock", timeout=SECONDS_TO_WAIT_FOR_A_RUN))
-            except Timeout:
-                raise InputError(f"another command is running in {self.path}: wait for it, or stop it") from None
-            self._require_same_settings()
-            self._require_same_data()
-            for draft in self.path.rglob(f"{DRAFT}*"):  # Left by a kill
-                draft.unlink()
+            if self.writes:
+                self._claim(stack)
+            if self._computes:
+                announce_hardware(training=self.settings.verb != "evaluate")
+                stack.enter_context(hardware.forked_random_state())
             self._held = stack.pop_all()
         return self
+
+    def _claim(self, stack: ExitStack) -> None:
+        if not (self.path / "config.yaml").exists() and (self.path.is_file() or any(self.path.glob("[!.]*"))):
+            raise InputError(f"{self.path} exists and is not empty: choose another --out")
+        try:
+            stack.enter_context(FileLock(self.path / ".lock", timeout=SECONDS_TO_WAIT_FOR_A_RUN))
+        except Timeout:
+            raise InputError(f"another command is running in {self.path}: wait for it, or stop it") from None
+        follow_move(self.path)
+        self._require_same_settings()
+        self._require_same_data()
+        note_home(self.path)
+        for draft in self.path.rglob(f"{DRAFT}*"):  # Left by a kill
+            draft.unlink()
 
     def __exit__(self, *error: object) -> None:
         self._held.close()
@@ -146,4 +167,5 @@ class Run:
         write_text(self.path / "report.html", report)
         metrics = metrics | {"seconds": round(time.monotonic() - self.started, 1)}
         write_text(self.path / "metrics.json", json.dumps(metrics, indent=1, allow_nan=False) + "\n")
+        (self.path / HOME).unlink(missing_ok=True)
         return Result.of(self.path)

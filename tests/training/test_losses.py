@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from lightly.loss import NTXentLoss
 from torch.nn import functional as F
 
 from viewlearn.models.config import ColorConfig, EncoderConfig
@@ -10,7 +11,7 @@ from viewlearn.models.encoders import build_encoder
 from viewlearn.settings import PretrainSettings, ViewsSettings
 from viewlearn.training.adversarial import Adversarial
 from viewlearn.training.batches import BatchSampler, Store
-from viewlearn.training.contrastive import MoCo
+from viewlearn.training.contrastive import MoCo, nt_xent
 from viewlearn.training.critic import Critic, info_nce
 from viewlearn.views.augment import Augment
 from viewlearn.views.pairs import TwoCrops
@@ -65,8 +66,26 @@ def test_moco_queues_keys_from_a_copy_that_trails_the_critic(sampler, encoder):
     loop = MoCo(PretrainSettings(data="", temperature=0.2, momentum=0.75), sampler, Critic(encoder), CROPS)
     weight, key_weight = (next(critic.encoder.towers.parameters()) for critic in (loop.critic, loop.keys))
     weight.data += 1
-    queue = loop.state_dict()["losses.0.memory_bank.bank"].clone()
+    queue = loop.queues[0].clone()
     loop.metrics(0)["loss"].backward()
     torch.testing.assert_close(key_weight, weight - 0.75)
     assert key_weight.grad is None
-    assert (loop.state_dict()["losses.0.memory_bank.bank"] != queue).any(1).sum() == 32
+    assert torch.equal(loop.queues[0, 32:], queue[:-32]) and (loop.queues[0, :32] != queue[:32]).any(1).all()
+    assert not any(buffer.shape == loop.queues.shape for buffer in loop.buffers())  # DDP would broadcast it.
+
+
+def test_mocos_loss_is_lightlys(sampler, encoder):
+    loop = MoCo(PretrainSettings(data="", temperature=0.2), sampler, Critic(encoder), CROPS)
+    queries, keys = torch.randn(2, 2, 32, 128)
+    loop.embed = lambda _: (tuple(queries), tuple(keys))
+    expected = []
+    for query, key, queue in zip(queries, keys, loop.queues, strict=True):
+        (loss := NTXentLoss(0.2, tuple(queue.shape))).memory_bank.bank.copy_(queue)
+        expected.append(loss(query, key))
+    torch.testing.assert_close(loop.metrics(0)["loss"], sum(expected) / 2)
+
+
+def test_nt_xent_is_lightlys():
+    embeddings = torch.randn(2, 9, 5, requires_grad=True)
+    ours, theirs = nt_xent(*embeddings, 0.1), NTXentLoss(0.1)(*embeddings)
+    torch.testing.assert_close(*((loss, torch.autograd.grad(loss, embeddings)) for loss in (ours, theirs)))

@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import viewlearn
+from viewlearn import hardware
 from viewlearn.console import say
 from viewlearn.errors import InputError
+from viewlearn.moving import follow_move
 from viewlearn.runs import Result, is_finished
 from viewlearn.settings import ResumeSettings, read_recipe
 
@@ -23,4 +25,7 @@ def resume(run: str | Path | None = None, **options: Any) -> Result:
         raise InputError(f"{path} has no config.yaml, so no run began there: give its command again")
     if (verb := read_recipe(config).get("verb")) not in RESUMABLE:
         raise InputError(f"{config} names the verb {verb!r}, which is not one of {', '.join(RESUMABLE)}")
+    if hardware.rank() == 0:
+        follow_move(path)
+    hardware.from_first_process(None)  # The others wait for that.
     return viewlearn.function_of(verb)(config=config, out=path)

@@ -1,7 +1,8 @@
 """Batches as a function of the seed and the step, so that a resumed run sees what the unbroken one would."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -14,24 +15,31 @@ UPLOAD_ROWS = 1024
 
 
 class Store:
-    """Decoded pixels: on the GPU when they fit, else left memory-mapped."""
+    """Decoded pixels, memory-mapped. For the length of a stage they may also be on the GPU."""
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.pixels = pixels
+        self.resident: Tensor | None = None
 
-    @cached_property
-    def resident(self) -> Tensor | None:
-        """Uploaded on first use: a process that only launches others must not take the GPU's memory."""
-        if not hardware.fits_on_gpu(self.pixels.nbytes):
-            return None
+    @contextmanager
+    def uploaded(self, images: int) -> Iterator[None]:
+        """Keeps a copy on the GPU if it fits, and if reading so many `images` would otherwise move more."""
+        try:
+            if images >= len(self.pixels) and hardware.fits_on_gpu(self.pixels.nbytes):
+                self.resident = self._upload()
+            yield
+        finally:
+            self.resident = None
+
+    def _upload(self) -> Tensor:
         resident = torch.empty(self.pixels.shape, dtype=torch.uint8, device=hardware.device())
         for start in range(0, len(resident), UPLOAD_ROWS):
             resident[start : start + UPLOAD_ROWS] = torch.tensor(self.pixels[start : start + UPLOAD_ROWS])
         return resident
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
-        if self.resident is not None:
-            return self.resident[to_device(rows)]
+        if (resident := self.resident) is not None:  # Read once: the stage may end while a batch is fetched ahead.
+            return resident[to_device(rows)]
         return to_device(self.pixels.take(rows, axis=0))
 
 

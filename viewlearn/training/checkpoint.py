@@ -14,6 +14,7 @@ import torch
 from rich.progress import Progress
 from torch import Tensor
 
+from viewlearn.console import say
 from viewlearn.data import write_table
 from viewlearn.errors import InputError, TrainingError
 from viewlearn.files import atomically
@@ -37,6 +38,7 @@ class CheckpointCallback(pl.Callback):
         self.checkpoint = run.path / "checkpoints" / f"{re.sub(r'[^a-z0-9]+', '-', stage.lower())}.pt" if run else None
         self.done, self.checkpoint_due = 0, 0.0
         self.restored: dict[str, Any] = {}
+        self.history_is_held = False
         self.sums: Tensor | float = 0.0
         if self.checkpoint and self.checkpoint.exists():
             self._restore(self.checkpoint)
@@ -45,7 +47,8 @@ class CheckpointCallback(pl.Callback):
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         if self.restored:
             trainer.optimizers[0].load_state_dict(self.restored["optimizer"])
-            trainer.precision_plugin.load_state_dict(self.restored["loss_scale"])
+            if loss_scale := self.restored["loss_scale"]:  # A run begun in another precision has none.
+                trainer.precision_plugin.load_state_dict(loss_scale)
             self.restored = {}
 
     def on_train_batch_end(
@@ -69,11 +72,11 @@ class CheckpointCallback(pl.Callback):
 
     def _close(self, row: dict[str, Any], trainer: pl.Trainer) -> None:
         self.sums = 0.0
-        self._require_finite(all(parameter.isfinite().all() for parameter in self.loop.parameters()))
+        self._require_finite(bool(torch.stack([weights.isfinite().all() for weights in self.loop.parameters()]).all()))
         self.history.append(row | self.loop.validate(self.done - 1))
         if not (self.run and self.run.writes and self.checkpoint):
             return
-        write_table(pd.DataFrame(self.history), self.run.path / "history.csv")
+        self._write_history(self.run.path / "history.csv")
         for logger in trainer.loggers:
             figures = {f"{self.stage}/{name}": v for name, v in self.history[-1].items() if isinstance(v, float)}
             logger.log_metrics(figures, self.done)
@@ -81,6 +84,15 @@ class CheckpointCallback(pl.Callback):
             self._save(self.checkpoint, trainer)
             wait = WORK_PER_CHECKPOINT * (time.monotonic() - began - QUICK_SECONDS)
             self.checkpoint_due = began + min(wait, LONGEST_WAIT)
+
+    def _write_history(self, path: Path) -> None:
+        """Windows cannot replace a file that is open in Excel. The next record writes all rows again."""
+        try:
+            write_table(pd.DataFrame(self.history), path)
+        except PermissionError:
+            if not self.history_is_held:
+                say(f"{path} cannot be updated while another program has it open. Training goes on.")
+            self.history_is_held = True
 
     def _save(self, checkpoint: Path, trainer: pl.Trainer) -> None:
         state = {

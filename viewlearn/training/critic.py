@@ -58,7 +58,7 @@ def shared_information(
     if count < 2:
         return {}
     critic.eval()
-    torch.manual_seed(0)
+    hardware.seed(0)
     order = np.random.default_rng(0)
     losses, spreads = [], []
     for _ in range(ESTIMATE_BATCHES):

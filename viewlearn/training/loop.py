@@ -73,11 +73,7 @@ class Loop(pl.LightningModule):
 
     def reseed(self, step: int) -> None:
         entropy = [self.settings.seed, step, hardware.rank()]
-        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
-        # `torch.manual_seed` takes a millisecond, to record a traceback for every kind of device that is absent.
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        hardware.seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
 
 def gathered(tensor: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from viewlearn.console import progress_bar
 from viewlearn.errors import InputError, TrainingError
 from viewlearn.runs import Run
 from viewlearn.training.checkpoint import CheckpointCallback, History
+from viewlearn.training.compiling import compiled
 from viewlearn.training.loop import Loop
 
 PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.float32: "32-true"}
@@ -30,18 +31,11 @@ def train(loop: Loop, stage: str, run: Run | None = None, history: History | Non
     with progress_bar() as bar, _contained():
         callback = CheckpointCallback(loop.train(), stage, run, history, bar)
         if callback.done < loop.steps:
-            _compile(loop)
-            _trainer(loop, callback, run).fit(loop, range(callback.done, loop.steps))
+            images = (loop.steps - callback.done) * loop.sampler.batch_size // hardware.world_size()
+            with loop.sampler.store.uploaded(images), compiled(loop):
+                _trainer(loop, callback, run).fit(loop, range(callback.done, loop.steps))
     loop.to(hardware.device()).eval()
     return history
-
-
-def _compile(loop: Loop) -> None:
-    wanted = loop.settings.compile
-    if hardware.compiling_pays(loop.steps) if wanted is None else wanted:
-        graphs = hardware.device().type == "cuda" and hardware.world_size() == 1
-        compiled = torch.compile(loop.embed, mode="reduce-overhead" if graphs else None, dynamic=False)
-        loop.embed = compiled  # type: ignore[method-assign]
 
 
 def _trainer(loop: Loop, callback: CheckpointCallback, run: Run | None) -> pl.Trainer:
@@ -77,7 +71,7 @@ def _contained() -> Iterator[None]:
     """Keeps Lightning quiet, and turns its exits into errors: on SIGTERM it would leave with status 0."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    interrupt = signal.getsignal(signal.SIGINT)
+    interrupt, benchmark = signal.getsignal(signal.SIGINT), torch.backends.cudnn.benchmark
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
@@ -87,5 +81,8 @@ def _contained() -> Iterator[None]:
             raise KeyboardInterrupt from None
         raise TrainingError("stopped by a signal; `viewlearn resume RUN` goes on") from None
     finally:
+        torch.backends.cudnn.benchmark = (
+            benchmark  # Left on, it would time kernels for every odd batch of a prediction.
+        )
         if interrupt is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, interrupt)  # After one Ctrl-C, Lightning ignores all others.

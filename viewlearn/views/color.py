@@ -79,9 +79,18 @@ class ColorTransform(nn.Module):
         count, _, height, width = images.shape
         with float32(images.device):
             colors = images.transpose(0, 1).to(torch.float32, memory_format=torch.contiguous_format).flatten(1)
-            tabulated = self.training and self.flow is not None and not self.learning
-            colors = self._looked_up(colors) if tabulated else self._exact(colors)
+            colors = self._looked_up(colors) if self._uses_table else self._exact(colors)
         return colors.reshape(3, count, height, width).transpose(0, 1)
+
+    def tabulate(self, device: torch.device) -> None:
+        """Make the table that training would make on first use. Inside a compiled step, that splits the graph."""
+        if self._uses_table and (self.table is None or self.table.device != device):
+            axis = torch.linspace(0, 1, TABLE_LEVELS, device=device)
+            self.table = self._exact(torch.cartesian_prod(axis, axis, axis).T).T.contiguous()
+
+    @property
+    def _uses_table(self) -> bool:
+        return self.training and self.flow is not None and not self.learning
 
     def _exact(self, colors: Tensor) -> Tensor:
         colors = self.before(convert(colors, self.space))
@@ -93,14 +102,8 @@ class ColorTransform(nn.Module):
 
     def _looked_up(self, colors: Tensor) -> Tensor:
         """A frozen flow as a table over RGB. Its rounding, half a step of 128, is that of bf16 crops."""
-        if self.table is None or self.table.device != colors.device:
-            # Not as a decorator, which would import the compiler, for a second, with every model.
-            torch.compiler.disable(self._tabulate)(colors.device)
+        self.tabulate(colors.device)
         assert self.table is not None
         strides = TABLE_LEVELS ** torch.arange(2, -1, -1, device=colors.device)
         index = strides.float() @ (colors * (TABLE_LEVELS - 1)).round_().clamp_(0, TABLE_LEVELS - 1)
         return self.table.index_select(0, index.int()).T
-
-    def _tabulate(self, device: torch.device) -> None:
-        axis = torch.linspace(0, 1, TABLE_LEVELS, device=device)
-        self.table = self._exact(torch.cartesian_prod(axis, axis, axis).T).T.contiguous()
