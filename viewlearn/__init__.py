@@ -1,5 +1,6 @@
 """Ordered, lopsided labels from many unlabeled images. Each verb of the command is a function here."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
     from viewlearn.studies.study import study
 
 __version__ = "0.3.0"
+
+# An idle thread of torch's OpenMP spins 300,000 times before it sleeps. When another program takes a core, that keeps
+# the thread that it waits for from running. OpenMP reads this once, when torch loads.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 __all__ = [
     "InputError",
