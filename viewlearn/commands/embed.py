@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from viewlearn import hardware
 from viewlearn.files import atomically, free_file
 from viewlearn.models.saving import load
-from viewlearn.runs import Result
+from viewlearn.runs import Result, announce_hardware
 from viewlearn.settings import EmbedSettings
 
 
@@ -20,9 +21,15 @@ def embed(run: str | Path | None = None, images: str | Path | None = None, **opt
     out = free_file(settings.out or Path("features.npz").absolute(), settings.overwrite)
     model, names = load(settings.run).encoder_alone(), []
     unreadable: list[str] = []
+    announce_hardware(training=False)
+    parts = model.read(settings.images, sharded=True)
+    if hardware.rank():
+        for _ in parts:  # Going through them does this process's share.
+            pass
+        return Result(out, {})
     # The features wait on disk, so that memory does not grow with their number.
     with atomically(out) as draft, tempfile.TemporaryFile(dir=draft.parent) as waiting:
-        for part in model.read(settings.images):
+        for part in parts:
             waiting.write(part.embeddings.tobytes())
             names += part.names
             unreadable += part.unreadable.values()

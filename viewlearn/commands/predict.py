@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from viewlearn import hardware
 from viewlearn.data import write_table
 from viewlearn.files import free_file
 from viewlearn.models.saving import load
-from viewlearn.runs import Result
+from viewlearn.runs import Result, announce_hardware
 from viewlearn.settings import PredictSettings
 
 
@@ -14,7 +15,11 @@ def predict(run: str | Path | None = None, images: str | Path | None = None, **o
     """Write predictions to a CSV file. For a DataFrame, use `load(run).predict(images)`."""
     settings = PredictSettings.resolve(run=run, images=images, **options)
     out = free_file(settings.out or Path("predictions.csv").absolute(), settings.overwrite)
-    predictions = load(settings.run).predict(settings.images, settings.probabilities)
+    model = load(settings.run)
+    announce_hardware(training=False)
+    predictions = model.predict(settings.images, settings.probabilities, sharded=True)
+    if hardware.rank():
+        return Result(out, {})
     unreadable, warnings = (predictions.attrs.pop(name) for name in ("unreadable", "warnings"))
     write_table(predictions, out)
     if unfamiliar := int(predictions["unfamiliar"].eq(True).sum()):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -24,26 +24,38 @@ class ImageBatch:
 
 
 def read_images(
-    images: Images, preprocessing: Preprocessing, *, batch: int = 256, folder: str | Path | None = None
+    images: Images,
+    preprocessing: Preprocessing,
+    *,
+    batch: int = 256,
+    folder: str | Path | None = None,
+    shard: int = 0,
+    shards: int = 1,
 ) -> Iterator[ImageBatch]:
     """Batches in input order, from a folder, a table, files, or any of the forms in memory that training takes.
 
     An unreadable file is among its batch's `errors`; an unreadable image in memory raises an `InputError`.
     `folder` is where a table's images are. The next batch is decoded while the caller works on this one.
+    The batches are dealt in turn to `shards` readers, and this one decodes only those of `shard`.
     """
-    return _batches(iter(name_images(images, preprocessing.white is not None, folder)), preprocessing, batch)
+    named = iter(name_images(images, preprocessing.white is not None, folder))
+    return _batches(islice(_chunks(named, batch), shard, None, shards), preprocessing)
 
 
-def _batches(named: Iterator[Named], preprocessing: Preprocessing, size: int) -> Iterator[ImageBatch]:
+def _chunks(named: Iterator[Named], size: int) -> Iterator[list[Named]]:
+    if not (first := list(islice(named, size))):
+        raise InputError("There are no images to read.")
+    yield from chain([first], iter(lambda: list(islice(named, size)), []))
+
+
+def _batches(chunks: Iterator[list[Named]], preprocessing: Preprocessing) -> Iterator[ImageBatch]:
     with ThreadPoolExecutor(THREADS) as pool:
-        pending = _start(pool, list(islice(named, size)), preprocessing)
-        if not pending[0].names:
-            raise InputError("There are no images to read.")
+        pending = _start(pool, next(chunks, []), preprocessing)
         while pending[0].names:
             batch, jobs = pending
             for job in jobs:
                 job.result()
-            pending = _start(pool, list(islice(named, size)), preprocessing)
+            pending = _start(pool, next(chunks, []), preprocessing)
             yield batch
 
 

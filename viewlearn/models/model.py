@@ -117,19 +117,20 @@ class Model(nn.Module):
             values.append(first.head(first.inputs(own)))
         return distributions, values
 
-    def predict(self, images: Images, probabilities: bool = False) -> pd.DataFrame:
+    def predict(self, images: Images, probabilities: bool = False, *, sharded: bool = False) -> pd.DataFrame:
         """A row for each image, in order: path, prediction, lower, upper, unfamiliar.
 
         `images` is a folder, a table, a path, a PIL image or an array, or a list of the last three. With several
         targets, a target A has the columns A, A_lower and A_upper. The row of an unreadable file is blank, and
         `.attrs["unreadable"]` says why. `.attrs["warnings"]` says so if the model has learned nothing.
+        `sharded` is as in `read`.
         """
         self.require_head()
         if probabilities and not self._has_probabilities():
             raise InputError("this model has no probabilities: train it again, with validation images")
         tables = []
         unreadable: list[str] = []
-        for part in self.read(images):
+        for part in self.read(images, sharded):
             table = pd.DataFrame({"path": part.names} | self._columns(part, probabilities))
             if part.unreadable:
                 table.iloc[list(part.unreadable), 1:] = None
@@ -146,12 +147,18 @@ class Model(nn.Module):
     def encoder_alone(self) -> "Model":
         return Model(self.preprocessing, self.members[:1])
 
-    def read(self, images: Images) -> Iterator[Encoded]:
-        """Encodes files, images or arrays, and yields a few thousand at a time."""
+    def read(self, images: Images, sharded: bool = False) -> Iterator[Encoded]:
+        """Encodes files, images or arrays, and yields a few thousand at a time.
+
+        With `sharded`, all of torchrun's processes must call this. Each encodes its share, and gets the whole.
+        """
         size = min(256, max(2 * self._prepared_batch_size(), 16))
         parts: list[Encoded] = []
         count = 0
-        for part in hardware.map_over_cores(self._named, read_images(images, self.preprocessing, batch=size)):
+        shard, shards = (hardware.rank(), hardware.world_size()) if sharded else (0, 1)
+        decoded = read_images(images, self.preprocessing, batch=size, shard=shard, shards=shards)
+        own = hardware.map_over_cores(self._named, decoded)
+        for part in hardware.from_each_in_turn(own) if sharded else own:
             if count >= ROWS_AT_ONCE:
                 yield Encoded.joined(parts)
                 parts, count = [], 0
