@@ -1,5 +1,7 @@
 """What the report of `fit` claims, against figures computed here from its out-of-fold predictions."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,7 @@ from viewlearn.report.by_label import by_label
 from viewlearn.report.contributions import Contributions
 from viewlearn.report.gains import gain
 from viewlearn.report.tables import label_table
+from viewlearn.report.verdict import verdict
 from viewlearn.selection.candidate import Candidate
 from viewlearn.selection.ensemble import Ensemble
 from viewlearn.selection.task import Task
@@ -55,6 +58,14 @@ def test_when_nothing_was_learned_everything_says_so(run, table, tmp_path, capsy
     assert noise["verdict"][0] in (run.path / "report.html").read_text()
     assert main(["predict", str(run.path), str(table.parent / "images/000.png"), f"--out={tmp_path / 'p.csv'}"]) == 0
     assert "".join(capsys.readouterr()).count("Nothing was learned about 'noise'") == 1
+
+
+def test_the_verdict_claims_no_more_than_the_figures_allow(run):
+    metrics, output = copy.deepcopy(run.metrics["targets"]["size"]), run.model.outputs[0]
+    metrics["constant"] |= {"better": False, "difference_interval": None}
+    metrics["out_of_fold"]["leaked"] = 3
+    first = verdict(output, "out_of_fold", metrics)[0]
+    assert "too few groups" in first and first.endswith("but it was trained on 3 of them.")
 
 
 def test_grades_have_their_names_and_the_weakest_is_named(run):

@@ -14,25 +14,31 @@ def verdict(output: Output, split: str, metrics: dict[str, Any]) -> list[str]:
     name = main_metric(metrics[split]["all"], output.metric)
     if not output.learned:
         return [
-            f"Nothing was learned: {_figures(name, split, metrics, 'and a constant has')}",
+            f"Nothing was learned beyond chance: {_figures(name, split, metrics, 'and a constant has')}",
             "It is weak everywhere, so do not use its predictions.",
             "Check that each label belongs to its image (`viewlearn check --preview`), then try more labels, more "
             "--minutes or a larger --image-size.",
         ]
-    gain = metrics["constant"]
-    judged = "beats" if gain["better"] else "is worse than" if gain["worse"] else "is not clearly better than"
     return [
-        f"The model {judged} a constant guess: {_figures(name, split, metrics, 'against')}",
+        f"{_judgment(metrics['constant'])}: {_figures(name, split, metrics, 'against')}",
         _weakness(output, metrics["by_label"]),
         _next_step(name, metrics),
     ]
 
 
+def _judgment(gain: dict[str, Any]) -> str:
+    if not gain["difference_interval"]:
+        return "There are too few groups or labels to tell whether the model beats a constant guess"
+    judged = "beats" if gain["better"] else "is worse than" if gain["worse"] else "is not clearly better than"
+    return f"The model {judged} a constant guess"
+
+
 def _figures(name: str, split: str, metrics: dict[str, Any], link: str) -> str:
-    row = metrics[split]["all"]
+    row, leaked = metrics[split]["all"], metrics[split].get("leaked")
+    caveat = f", but it was trained on {leaked:,} of them" if leaked else ""
     return (
         f"on {row['count']:,} {SPLITS[split]} its {METRICS[name]} is {formatted(row, name, with_interval=True)}, "
-        f"{link} {formatted(metrics['constant'], name)}."
+        f"{link} {formatted(metrics['constant'], name)}{caveat}."
     )
 
 
@@ -53,9 +59,11 @@ def _weakness(output: Output, by_label: list[dict[str, Any]]) -> str:
 
 
 def _next_step(name: str, metrics: dict[str, Any]) -> str:
+    if not metrics["constant"]["difference_interval"]:
+        return "Next, label more images, from five or more groups and with different labels."
     if not metrics["constant"]["better"]:
         return (
-            "Before you rely on it, check that these images and labels are like those it learned from, and add labels."
+            "Before you rely on it, check that these images and labels are like those it learned from, or add labels."
         )
     if "comparison" not in metrics:
         return "Next, look for a pattern or for wrong labels among the worst mistakes in the report."
