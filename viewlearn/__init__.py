@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from viewlearn.commands.resume import resume
     from viewlearn.commands.views import learn_views
     from viewlearn.models.saving import load
+    from viewlearn.regressor import Regressor
     from viewlearn.studies.study import study
 
 __version__ = "0.3.0"
@@ -31,6 +32,7 @@ if "OMP_WAIT_POLICY" not in os.environ:
 
 __all__ = [
     "InputError",
+    "Regressor",
     "TrainingError",
     "check",
     "demo",
@@ -50,6 +52,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Regressor": "regressor",
     "demo_data": "commands.demo",
     "learn_views": "commands.views",
     "load": "models.saving",
