@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Collection
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
 
-Numbers: TypeAlias = ArrayLike | Tensor
+if TYPE_CHECKING:  # Scales and stray labels do without torch, which is slow to import.
+    from torch import Tensor
+
+Numbers: TypeAlias = Union[ArrayLike, "Tensor"]
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 
 
 def finite_array(name: str, numbers: Numbers) -> Floats:
     """A float64 copy of a list, an array or a tensor on any device."""
-    if isinstance(numbers, Tensor):
+    if hasattr(numbers, "detach"):
         numbers = numbers.detach().cpu().double().numpy()
     array = np.array(numbers, dtype=np.float64)
     bad = np.flatnonzero(~np.isfinite(array))
@@ -34,7 +35,7 @@ def finite_columns(**columns: Numbers) -> list[Floats]:
     return arrays
 
 
-def check_batch(features: Tensor, targets: Tensor) -> None:
+def check_batch(features: "Tensor", targets: "Tensor") -> None:
     """Require features (..., width) and finite targets (...)."""
     if features.ndim < 2 or targets.shape != features.shape[:-1]:
         raise ValueError(
@@ -44,9 +45,11 @@ def check_batch(features: Tensor, targets: Tensor) -> None:
     require(targets.isfinite().all(), "targets must be finite, got NaN or infinity")
 
 
-def require(condition: Tensor, message: str) -> None:
+def require(condition: "Tensor", message: str) -> None:
     """Raise on the CPU. Elsewhere assert on the device, because reading the answer would stall the step."""
     if condition.device.type != "cpu":
+        import torch
+
         torch._assert_async(condition, message)
     elif not condition:
         raise ValueError(message)

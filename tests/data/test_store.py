@@ -107,13 +107,13 @@ def test_an_unusable_cache_is_named(tmp_path, save, monkeypatch):
         load_dataset(tmp_path, size=(8, 8))
 
 
-def test_two_processes_share_one_store_and_import_no_unneeded_decoder(tmp_path, save, cache):
+def test_two_processes_share_one_store_and_import_neither_torch_nor_an_unneeded_decoder(tmp_path, save, cache):
     for shade in range(250):
         save(f"{shade:03}.png", np.full((8, 8), shade, np.uint8))
     script = (
         "import sys; from viewlearn.data import load_dataset;"
         "assert load_dataset(sys.argv[1], size=(64, 64)).pixels[:, 9, 9, 0].tolist() == list(range(250));"
-        "assert not {'pydicom', 'tifffile', 'imagecodecs', 'pi_heif'} & set(sys.modules)"
+        "assert not {'torch', 'pydicom', 'tifffile', 'imagecodecs', 'pi_heif'} & set(sys.modules)"
     )
     processes = [subprocess.Popen([sys.executable, "-c", script, tmp_path]) for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
