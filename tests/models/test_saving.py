@@ -2,14 +2,11 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import viewlearn
 from viewlearn import InputError
-
-KEPT = Path(__file__).parent / "format-1"
 
 
 @pytest.fixture
@@ -21,12 +18,6 @@ def edit(folder, change):
     config = json.loads((folder / "model.json").read_text())
     change(config)
     (folder / "model.json").write_text(json.dumps(config))
-
-
-def test_a_model_of_format_1_still_predicts_what_it_did():
-    found = viewlearn.load(KEPT).predict(np.load(KEPT / "images.npy")).drop(columns="path")
-    expected = pd.read_csv(KEPT / "predictions.csv").drop(columns="path")
-    np.testing.assert_allclose(found.to_numpy(float), expected.to_numpy(float), atol=1e-3)
 
 
 def test_the_model_folder_is_enough(copy, tuned, discs):

@@ -1,0 +1,36 @@
+verb: fit
+data: labels.csv
+unlabeled: null
+target: size
+group: null
+levels: []
+split_seed: 0
+digits: null
+backgrounds: stl10
+scenes: 10000
+tail: 1.0
+seed: 0
+period: null
+minutes: 0.1
+encoder: small
+init: none
+adviser: timm/vit_small_patch14_dinov2.lvd142m
+image_size: null
+devices: 1
+tensorboard: false
+plan:
+  width: 16
+  image_size: 32
+  scratch: 10
+  views: 10
+  pretrain: 10
+  tune: 10
+  teach: 0
+  taught: 0
+  public_size: 0
+  public: 0
+  adviser_size: 0
+  adviser: 0
+  further: 0
+  public_tune: 0
+  public_teach: 0
