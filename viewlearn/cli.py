@@ -109,7 +109,7 @@ def _add_options(command: argparse.ArgumentParser, verb: type[settings.Settings]
         group, text = main if name in MAIN_OPTIONS else more, _help(verb, name)
         if name in MOVING_MNIST_OPTIONS:
             group, text = (scenes, text) if verb.verb == "study" else (more, argparse.SUPPRESS)
-        group.add_argument("--" + name.replace("_", "-"), help=text, **_form(name, verb.model_fields[name].annotation))
+        group.add_argument(verb.flag(name), dest=name, help=text, **_form(name, verb.model_fields[name].annotation))
     more.add_argument("--config", metavar="FILE", help="A YAML file of these settings. Flags win over it.")
     more.add_argument("-h", "--help", action="help", help="Show this page.")
 

@@ -71,7 +71,8 @@ class Regressor(RegressorMixin, BaseEstimator):
             options.setdefault("levels", levels)
         table = to_files(X, y, groups, options.pop("images", None))
         with tempfile.TemporaryDirectory() as scratch:
-            result = viewlearn.fit(table, **{"out": scratch} | options)
+            options.setdefault("out", scratch)
+            result = viewlearn.fit(table, **options)
             self.model_, self.metrics_ = result.model, result.metrics
         self._flat = np.ndim(y) == 1
         ranks = [_as_given(output, output.scale.values) for output in self.model_.outputs]

@@ -91,6 +91,7 @@ class Run:
         # A process that only launches others must not take the GPU's memory.
         self._computes = not hardware.needs_processes(getattr(settings, "devices", 1))
         self.settings, self.dataset = settings, dataset
+        self.loggers: list[Any] = []  # The caller's Lightning loggers
         self.history: list[dict[str, Any]] = []  # Of a verb that trains several networks in turn
         self.path = out or new_folder(settings.verb)
         self.started = time.monotonic()

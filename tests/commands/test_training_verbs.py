@@ -40,11 +40,15 @@ def test_a_runs_config_reruns_it(pretrained, tmp_path):
 
 
 @pytest.mark.parametrize("views", ["lab", "simclr", "patches"])
-def test_pretraining_finds_shared_information(views, table, tiny, tmp_path):
+def test_pretraining_finds_shared_information(views, write_data, tiny, tmp_path):
+    random = np.random.default_rng(0)
+    shades = random.random(200)  # From dark blue to bright yellow, so that every view tells the shade
+    colors = np.array([10, 10, 90]) + shades[:, None, None, None] * [210, 210, -80]
+    table = write_data((colors + random.integers(0, 20, (200, 24, 24, 3))).astype("u1"), shades.round(3))
     result = viewlearn.pretrain(table, views=views, epochs=15, learning_rate=0.01, out=tmp_path, **tiny)
     losses = pd.read_csv(tmp_path / "history.csv")["loss"]
     assert losses.tail(3).mean() < losses[0]
-    assert result.metrics["i_nce"] > 0.1, result.metrics  # Chance is 0, on images that training has not seen.
+    assert result.metrics["i_nce"] > 0.2  # Chance is 0, on images that training has not seen.
 
 
 def test_collapsed_features_are_said_to_be(write_data, tiny, tmp_path):

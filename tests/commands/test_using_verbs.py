@@ -56,7 +56,7 @@ def test_evaluate_scores_the_test_split_of_known_data_and_all_of_new_data(tuned,
 
 
 def test_evaluate_refuses_labels_of_another_kind(tuned, graded, tmp_path):
-    with pytest.raises(InputError, match="other labels"):
+    with pytest.raises(InputError, match="the model predicts numbers"):
         viewlearn.evaluate(tuned.path, graded, out=tmp_path)
 
 
@@ -88,9 +88,9 @@ def test_check_names_every_problem_at_once_and_training_stops_on_them(table, tmp
 
 def test_evaluate_does_not_turn_to_another_column_when_its_own_is_faulty(tuned, table, tmp_path):
     labels = pd.read_csv(table, dtype=str).assign(label=range(200))
-    labels.loc[3, "size"] = "unknown"
+    labels.loc[3, "size"] = "huge"
     labels.to_csv(faulty := table.with_name("faulty.csv"), index=False)
-    with pytest.raises(InputError, match="unknown"):
+    with pytest.raises(InputError, match="huge"):
         viewlearn.evaluate(tuned.path, faulty, out=tmp_path)
 
 

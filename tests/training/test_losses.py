@@ -11,7 +11,7 @@ from viewlearn.models.encoders import build_encoder
 from viewlearn.settings import PretrainSettings, ViewsSettings
 from viewlearn.training.adversarial import Adversarial
 from viewlearn.training.batches import BatchSampler, Store
-from viewlearn.training.contrastive import MoCo, nt_xent
+from viewlearn.training.contrastive import Contrastive, MoCo, nt_xent
 from viewlearn.training.critic import Critic, info_nce
 from viewlearn.views.augment import Augment
 from viewlearn.views.pairs import TwoCrops
@@ -89,3 +89,10 @@ def test_nt_xent_is_lightlys():
     embeddings = torch.randn(2, 9, 5, requires_grad=True)
     ours, theirs = nt_xent(*embeddings, 0.1), NTXentLoss(0.1)(*embeddings)
     torch.testing.assert_close(*((loss, torch.autograd.grad(loss, embeddings)) for loss in (ours, theirs)))
+
+
+def test_what_a_network_exempts_from_weight_decay_is_spared(sampler):
+    encoder = build_encoder(EncoderConfig(architecture="test_vit", image_size=32))
+    groups = Contrastive(PretrainSettings(data="", temperature=0.1), sampler, Critic(encoder), CROPS).parameter_groups()
+    decay = {parameter: group["weight_decay"] for group in groups for parameter in group["params"]}
+    assert decay[encoder.tower.pos_embed] == 0 < decay[encoder.tower.patch_embed.proj.weight]

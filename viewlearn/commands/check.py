@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from viewlearn.commands.inputs import MOVING_MNIST, open_data
+from viewlearn.commands.inputs import MOVING_MNIST, in_files, open_data
 from viewlearn.console import say
 from viewlearn.data import Dataset, Findings, Target, check_dataset, write_preview
 from viewlearn.errors import InputError
@@ -17,9 +17,9 @@ from viewlearn.sizes import Size, default_size, stored_size
 BARS, BAR_LENGTH = 20, 40
 
 
-def check(data: str | Path | None = None, **options: Any) -> Result:
+def check(data: Any = None, **options: Any) -> Result:
     """`metrics` lists the `notes`, the `leaks` that training leaves out, and the `problems` that prevent it."""
-    settings = CheckSettings.resolve(data=data, **options)
+    settings = CheckSettings.resolve(**in_files(data, options))
 
     def size(typical: Size, count: int) -> Size:
         """That of training, so that it finds the images decoded."""

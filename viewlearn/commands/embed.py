@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 
 from viewlearn import hardware
+from viewlearn.commands.inputs import image_settings
+from viewlearn.data import Images
 from viewlearn.files import atomically, free_file
 from viewlearn.models.saving import load
 from viewlearn.runs import Result, announce_hardware
 from viewlearn.settings import EmbedSettings
 
 
-def embed(run: str | Path | None = None, images: str | Path | None = None, **options: Any) -> Result:
+def embed(run: str | Path | None = None, images: Images = None, **options: Any) -> Result:
     """Write an .npz file with `paths` (N,) and `features` (N, width). For an array, use `load(run).embed(images)`."""
-    settings = EmbedSettings.resolve(run=run, images=images, **options)
+    settings, images = image_settings(EmbedSettings, images, run=run, **options)
     out = free_file(settings.out or Path("features.npz").absolute(), settings.overwrite)
     model, names = load(settings.run).encoder_alone(), []
     unreadable: list[str] = []
     announce_hardware(training=False)
-    parts = model.read(settings.images, sharded=True)
+    parts = model.read(images, sharded=True, folder=settings.folder)
     if hardware.rank():
         for _ in parts:  # Going through them does this process's share.
             pass

@@ -11,6 +11,7 @@ import ordinal
 from viewlearn import hardware
 from viewlearn.commands.assessment import assess
 from viewlearn.commands.inputs import in_files, open_for
+from viewlearn.commands.own_objects import OwnObjects
 from viewlearn.commands.teaching import load_teachers, pseudo_labeled
 from viewlearn.data import Dataset, Target
 from viewlearn.errors import InputError
@@ -37,10 +38,16 @@ DEFAULT_STEPS = 800
 
 
 @torch.random.fork_rng(devices=[])
-def finetune(data: Any = None, **options: Any) -> Result:
-    """Train a model on labeled images. The options are those of `FinetuneSettings`."""
-    settings = FinetuneSettings.resolve(**in_files(data, options))
-    start = Initialization.of(settings.init, settings.encoder, settings.width, settings.image_size)
+def finetune(
+    data: Any = None, *, encoder: str | torch.nn.Module | None = None, logger: Any = None, **options: Any
+) -> Result:
+    """Train a model on labeled images. The options are those of `FinetuneSettings`.
+
+    `encoder` may be a module of your own, which is copied, and `logger` a Lightning logger.
+    """
+    own = OwnObjects.of(encoder, logger)
+    settings = FinetuneSettings.resolve(encoder=own.setting_for(encoder), **in_files(data, options))
+    start = Initialization.of(settings.init, settings.encoder, settings.width, settings.image_size, own.module)
     dataset = _without_gaps(open_for(settings, start), settings.gaps)
     usual: HeadName = "sord" if settings.distance else "hca"
     scales = training_scales(dataset, as_classes=settings.head == "classes", bins=settings.bins)
@@ -55,16 +62,18 @@ def finetune(data: Any = None, **options: Any) -> Result:
         raise InputError("--layer-decay needs one of timm's encoders")
     if settings.space and start.earlier:
         raise InputError(f"--init {settings.init} brings its own color space: leave out --space")
-    encoder = start.encoder(dataset, settings.seed, ColorConfig(space=settings.space) if settings.space else None)
-    readouts = [Readout(head, encoder.width, scale) for head, scale in zip(heads, scales, strict=True)]
-    model = Model(dataset.preprocessing, [Member(encoder, readouts)], list(map(Output, dataset.targets, scales)))
+    network = start.encoder(dataset, settings.seed, ColorConfig(space=settings.space) if settings.space else None)
+    readouts = [Readout(head, network.width, scale) for head, scale in zip(heads, scales, strict=True)]
+    model = Model(dataset.preprocessing, [Member(network, readouts)], list(map(Output, dataset.targets, scales)))
     model.seen = np.union1d(start.seen, dataset.hashes[rows])
     objectives = [_objective(settings, r.head, target) for r, target in zip(readouts, dataset.targets, strict=True)]
     assert settings.batch_size
     samplers, labels = [BatchSampler(Store(dataset.pixels), rows, settings.batch_size, settings.seed)], dataset.labels
     teachers = load_teachers(settings.teachers, dataset, model)
+    own.require_one_process(hardware.needs_processes(settings.devices))
 
     with Run(settings, dataset) as run:
+        run.loggers = own.loggers
         if hardware.needs_processes(settings.devices):
             return run.in_processes(settings.devices)
 
@@ -72,13 +81,13 @@ def finetune(data: Any = None, **options: Any) -> Result:
             samplers, labels = pseudo_labeled(settings, dataset, teachers, model)
         validation = Validation(dataset.rows("val", labeled=True), dataset.targets)
         chosen = {name: getattr(settings, name) for name in CHANGES}
-        trials = Trials.of(encoder.config.image_size, chosen, can_validate=len(validation.rows) > 0)
+        trials = Trials.of(network.config.image_size, chosen, can_validate=len(validation.rows) > 0)
         history: History = []
         stages = max((readout.head.stages for readout in readouts), key=lambda own: len(own))
         for number, stage in enumerate(stages):
             for readout in readouts:
                 readout.head.begin(min(number, len(readout.head.stages) - 1))
-            loop = Supervised(settings, samplers, encoder, objectives, labels, trials, validation)
+            loop = Supervised(settings, samplers, network, objectives, labels, trials, validation)
             history = train(loop, stage.name if number else "finetune", run, history)
         if not run.writes:
             return Result(run.path, {})
@@ -88,9 +97,8 @@ def finetune(data: Any = None, **options: Any) -> Result:
         assessment = assess(model, dataset, settings.coverage)
         sections = [*assessment.sections, learning.history(history), learning.augmentation(trials.augment)]
         report = render(assessment.title, sections, settings, dataset.notes, assessment.metrics["warnings"])
-        return run.finish(
-            assessment.metrics | {"augmentation": augmentation, "undecided": trials.undecided}, report, model
-        )
+        metrics = assessment.metrics | {"augmentation": augmentation, "undecided": trials.undecided}
+        return own.completed(run.finish(metrics, report, model))
 
 
 def _with_defaults(settings: FinetuneSettings, start: Initialization, labels: int) -> FinetuneSettings:

@@ -1,21 +1,24 @@
 """Opens a verb's DATA, at the size that its encoder needs."""
 
+import os
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from viewlearn.console import say
-from viewlearn.data import Dataset, Preprocessing, load_dataset, to_files
+from viewlearn.data import Dataset, Images, Preprocessing, load_dataset, to_files
 from viewlearn.errors import InputError
 from viewlearn.settings import DataSettings, RunSettings
+from viewlearn.settings.inference import ImageSettings
 from viewlearn.sizes import Size, stored_size
 
 if TYPE_CHECKING:
     from viewlearn.models.initialization import Initialization
 
 MOVING_MNIST = "moving-mnist"
+Kind = TypeVar("Kind", bound=ImageSettings)
 
 
 def open_data(settings: DataSettings, size: Preprocessing | Callable[[Size, int], Size], **options: Any) -> Dataset:
@@ -45,6 +48,13 @@ def in_files(data: Any, options: dict[str, Any]) -> dict[str, Any]:
         name: to_files(source, images=options.get("images")) for name, source in given.items() if source is not None
     }
     return options | files
+
+
+def image_settings(kind: type[Kind], images: Images, **options: Any) -> tuple[Kind, Images]:
+    """The settings of a verb that reads IMAGES, and those images: a path, or else as they are in memory."""
+    in_memory = images is not None and not isinstance(images, str | os.PathLike)
+    settings = kind.resolve(images="memory" if in_memory else images, **options)
+    return settings, images if in_memory else settings.images
 
 
 def held_out(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:

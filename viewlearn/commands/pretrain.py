@@ -8,6 +8,7 @@ import torch
 
 from viewlearn import hardware
 from viewlearn.commands.inputs import MOVING_MNIST, held_out, in_files, open_for, require_color
+from viewlearn.commands.own_objects import OwnObjects
 from viewlearn.console import say
 from viewlearn.data import Dataset
 from viewlearn.data.moving_mnist import open_worlds
@@ -38,25 +39,31 @@ COLLAPSED = 0.05
 
 
 @torch.random.fork_rng(devices=[])
-def pretrain(data: Any = None, **options: Any) -> Result:
-    """Pretrain an encoder without labels. The options are those of `PretrainSettings`."""
-    settings = PretrainSettings.resolve(**in_files(data, options))
-    start, learned = (
-        Initialization.of(settings.init, settings.encoder, settings.width, settings.image_size),
-        _learned_views(settings),
-    )
+def pretrain(
+    data: Any = None, *, encoder: str | torch.nn.Module | None = None, logger: Any = None, **options: Any
+) -> Result:
+    """Pretrain an encoder without labels. The options are those of `PretrainSettings`.
+
+    `encoder` may be a module of your own, which is copied, and `logger` a Lightning logger.
+    """
+    own = OwnObjects.of(encoder, logger)
+    settings = PretrainSettings.resolve(encoder=own.setting_for(encoder), **in_files(data, options))
+    start = Initialization.of(settings.init, settings.encoder, settings.width, settings.image_size, own.module)
+    learned = _learned_views(settings)
     dataset = open_for(settings, start)
     settings = _with_defaults(settings.replace(**start.resolved(dataset)), start, dataset)
     assert settings.batch_size and settings.temperature
-    encoder = start.encoder(dataset, settings.seed, _color(settings, start, learned, dataset))
+    network = start.encoder(dataset, settings.seed, _color(settings, start, learned, dataset))
     if learned:
-        encoder.color = learned.encoder.color
+        network.color = learned.encoder.color
     views, unseen_views = _view_makers(settings)
-    critic = Critic(ClipAndImage(encoder) if settings.views == "clips" else encoder)
+    critic = Critic(ClipAndImage(network) if settings.views == "clips" else network)
     store, (rows, unseen) = Store(dataset.pixels), held_out(dataset)
     sampler = BatchSampler(store, rows, settings.batch_size, settings.seed)
+    own.require_one_process(hardware.needs_processes(settings.devices))
 
     with Run(settings, dataset) as run:
+        run.loggers = own.loggers
         if hardware.needs_processes(settings.devices):
             return run.in_processes(settings.devices)
 
@@ -68,14 +75,14 @@ def pretrain(data: Any = None, **options: Any) -> Result:
         if estimate.get("spread", 1) < COLLAPSED or estimate.get("i_nce", 1) < 0.01:
             warnings.append("The features have collapsed or learned nothing: they do not tell images apart.")
         say(*warnings)
-        model = Model(dataset.preprocessing, [Member(encoder)])
+        model = Model(dataset.preprocessing, [Member(network)])
         model.seen = np.union1d(start.seen, dataset.hashes[rows])
         model.seen = np.union1d(model.seen, learned.seen) if learned else model.seen
         sections = [learning.information({"pretrained": estimate}), learning.view_pairs(views, store[rows[:8]])]
-        if isinstance(encoder, SplitEncoder):
-            sections.append(learning.color_views(dataset, {str(encoder.config.color): encoder.color}))
+        if isinstance(network, SplitEncoder):
+            sections.append(learning.color_views(dataset, {str(network.config.color): network.color}))
         report = render("Pretraining", [*sections, learning.history(history)], settings, dataset.notes, warnings)
-        return run.finish(estimate | {"loss": history[-1]["loss"], "warnings": warnings}, report, model)
+        return own.completed(run.finish(estimate | {"loss": history[-1]["loss"], "warnings": warnings}, report, model))
 
 
 def _learned_views(settings: PretrainSettings) -> Model | None:
@@ -95,7 +102,7 @@ def _with_defaults(settings: PretrainSettings, start: Initialization, dataset: D
         settings = settings.filled(views=color.space if color else "simclr")
     elif settings.data == MOVING_MNIST:
         settings = settings.filled(views="clips")
-    settings = settings.filled(views="simclr" if dataset.gray or start.pretrained else "ydbdr")
+    settings = settings.filled(views="simclr" if dataset.gray or start.trained else "ydbdr")
     infomin, simclr = settings.views == "infomin", settings.views == "simclr"
     return settings.filled(
         epochs=None if settings.steps else 20,

@@ -33,7 +33,7 @@ VOTE_TEMPERATURE = 0.1
 def probe(run: str | Path | None = None, data: Any = None, **options: Any) -> Result:
     """Fit a linear head and nearest neighbors on frozen features. The options are those of `ProbeSettings`."""
     settings = ProbeSettings.resolve(run=run, **in_files(data, options))
-    start = Initialization.of(settings.run, image_size=settings.image_size)
+    start = Initialization.of(settings.run, settings.encoder, settings.width, settings.image_size)
     dataset = open_for(settings, start)
     scales = training_scales(dataset, as_classes=settings.head == "classes")
     heads = heads_for(dataset, settings.head, default="mse")

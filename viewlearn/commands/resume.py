@@ -14,8 +14,11 @@ from viewlearn.settings import ResumeSettings, read_recipe
 RESUMABLE = ("views", "pretrain", "probe", "finetune", "evaluate", "fit", "study")
 
 
-def resume(run: str | Path | None = None, **options: Any) -> Result:
-    """Finish a run that was stopped. On a CPU, the result is that of an unbroken run."""
+def resume(run: str | Path | None = None, *, encoder: Any = None, logger: Any = None, **options: Any) -> Result:
+    """Finish a run that was stopped. On a CPU, the result is that of an unbroken run.
+
+    A run that began with a module of your own as its `encoder` needs it again.
+    """
     path = ResumeSettings.resolve(run=run, **options).run
     if is_finished(path):
         say(f"{path} is already finished.")
@@ -28,4 +31,5 @@ def resume(run: str | Path | None = None, **options: Any) -> Result:
     if hardware.rank() == 0:
         follow_move(path)
     hardware.from_first_process(None)  # The others wait for that.
-    return viewlearn.function_of(verb)(config=config, out=path)
+    own = {name: given for name, given in (("encoder", encoder), ("logger", logger)) if given is not None}
+    return viewlearn.function_of(verb)(config=config, out=path, **own)

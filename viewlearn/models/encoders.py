@@ -5,12 +5,14 @@ contrastive pair, with features `view_widths` wide.
 """
 
 from itertools import accumulate, pairwise
+from pathlib import Path
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from viewlearn.models.config import EncoderConfig
+from viewlearn.models.custom import CUSTOM
 from viewlearn.models.towers import build_tower, feature_width, layer_width, normalization
 from viewlearn.views.color import ColorTransform
 from viewlearn.views.resample import window
@@ -23,10 +25,10 @@ class PlainEncoder(nn.Module):
     deviation: Tensor
     shares_tower = True
 
-    def __init__(self, config: EncoderConfig, pretrained: bool = False) -> None:
+    def __init__(self, config: EncoderConfig, pretrained: bool | Path = False, module: nn.Module | None = None) -> None:
         super().__init__()
         self.config = config
-        self.tower = build_tower(config, 3, pretrained)
+        self.tower = build_tower(config, 3, pretrained, module)
         for name, value in zip(("mean", "deviation"), normalization(self.tower), strict=True):
             self.register_buffer(name, value)
         self.pooled_width = feature_width(self.tower)
@@ -53,12 +55,12 @@ class SplitEncoder(nn.Module):
 
     shares_tower = False
 
-    def __init__(self, config: EncoderConfig, pretrained: bool = False) -> None:
+    def __init__(self, config: EncoderConfig, pretrained: bool | Path = False, module: nn.Module | None = None) -> None:
         super().__init__()
         assert config.color is not None
         self.config = config
         self.color = ColorTransform(config.color.space, config.color.flow, config.color.whiten)
-        self.towers = nn.ModuleList(build_tower(config, channels, pretrained) for channels in (1, 2))
+        self.towers = nn.ModuleList(build_tower(config, channels, pretrained, module) for channels in (1, 2))
         self.view_widths = (feature_width(self.towers[0]), feature_width(self.towers[1]))
         self.width = self.pooled_width = sum(self.view_widths)
 
@@ -78,9 +80,10 @@ class SplitEncoder(nn.Module):
 Encoder = PlainEncoder | SplitEncoder
 
 
-def build_encoder(config: EncoderConfig, pretrained: bool = False) -> Encoder:
-    encoder = (SplitEncoder if config.color else PlainEncoder)(config, pretrained)
-    return encoder.to(memory_format=torch.channels_last)
+def build_encoder(config: EncoderConfig, pretrained: bool | Path = False, module: nn.Module | None = None) -> Encoder:
+    """The arguments after the first are those of `build_tower`."""
+    encoder = (SplitEncoder if config.color else PlainEncoder)(config, pretrained, module)
+    return encoder if config.architecture == CUSTOM else encoder.to(memory_format=torch.channels_last)
 
 
 def _grid(maps: Tensor, cells: int) -> Tensor:

@@ -1,26 +1,27 @@
-"""Where an encoder's weights come from: nothing, pretrained weights or an earlier run."""
+"""Where an encoder's weights come from: nothing, pretrained weights, a file, the user's module or an earlier run."""
 
 import math
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
+from torch import nn
 
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
 from viewlearn.models.config import ColorConfig, EncoderConfig
+from viewlearn.models.custom import CUSTOM, NO_MODULE
 from viewlearn.models.encoders import Encoder, SplitEncoder, build_encoder
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
+from viewlearn.models.towers import Traits, traits_of
 from viewlearn.sizes import Size, default_size
 from viewlearn.views.color import ColorTransform
 from viewlearn.views.resample import whole
 
 HUB = "timm/"
-STURDY = ("resn", "regnet", "efficientnet", "mobilenet", "densenet")
 STATISTICS_IMAGES = 512
 
 
@@ -31,20 +32,37 @@ class Initialization:
     image_size: Size | None = None
     pretrained: bool = False
     earlier: Model | None = None
+    weights: Path | None = None  # A file of the user's
+    module: nn.Module | None = None  # The user's own network, which is taken to be trained
 
     @classmethod
     def of(
-        cls, init: str | None, encoder: str | None = None, width: int | None = None, image_size: Size | None = None
+        cls,
+        init: str | None,
+        encoder: str | None = None,
+        width: int | None = None,
+        image_size: Size | None = None,
+        module: nn.Module | None = None,
     ) -> Self:
-        """From the settings of the same names."""
-        if init is None:
+        """From the settings of the same names. `module` is what the encoder `custom` stands for."""
+        weights = Path(init) if init and Path(init).is_file() else None
+        if encoder == CUSTOM and module is None:
+            raise InputError(NO_MODULE)
+        if weights and encoder is None:
+            raise InputError(f"{init} is a file of weights: name its architecture, as in --encoder resnet18")
+        if weights and module is not None:
+            raise InputError(f"load {init} into your module yourself, and leave out `init`")
+        if init is None or weights:
             architecture = encoder or "small"
-            start = cls(architecture, (width or 32) if architecture == "small" else None, image_size)
+            own_width = (width or 32) if architecture == "small" else None
+            start = cls(architecture, own_width, image_size, weights=weights, module=module)
         elif init.startswith(HUB) and not Path(init).exists():
             start = cls(init.removeprefix(HUB), None, image_size, pretrained=True)
         else:
-            config = (model := load(init)).encoder.config
-            start = cls(config.architecture, config.width, image_size or config.image_size, earlier=model)
+            config = (model := load(init, module)).encoder.config
+            start = cls(
+                config.architecture, config.width, image_size or config.image_size, earlier=model, module=module
+            )
         if encoder and encoder.split(".")[0] != start.architecture.split(".")[0]:
             raise InputError(f"--encoder is {encoder}, but --init {init} holds a {start.architecture}")
         if width and width != start.width:
@@ -56,12 +74,15 @@ class Initialization:
     @property
     def fragile(self) -> bool:
         """Trained networks without batch norm, such as transformers, forget their weights at a ResNet's rate."""
-        sturdy = self.architecture == "small" or any(family in self.architecture for family in STURDY)
-        return self.trained and not sturdy
+        return self.trained and not self._traits.batch_norm
+
+    @property
+    def _traits(self) -> Traits:
+        return traits_of(self.architecture) if self.module is None else Traits.of(self.module)
 
     @property
     def trained(self) -> bool:
-        return self.pretrained or self.earlier is not None
+        return self.pretrained or any(source is not None for source in (self.earlier, self.weights, self.module))
 
     @property
     def layer_decay(self) -> float | None:
@@ -80,10 +101,10 @@ class Initialization:
     def size_for(self, typical: Size) -> Size:
         """A transformer drops the pixels past its last whole patch, so its size is rounded up to whole ones."""
         size = self.image_size or default_size(typical, self.architecture)
-        patch = int(found[1]) if (found := re.search(r"patch(\d+)", self.architecture)) else 1
         if self.earlier and size == self.earlier.encoder.config.image_size:
             return size
-        return patch * math.ceil(size[0] / patch), patch * math.ceil(size[1] / patch)
+        height, width = (patch * math.ceil(side / patch) for side, patch in zip(size, self._traits.patch, strict=True))
+        return height, width
 
     def resolved(self, dataset: Dataset) -> dict[str, object]:
         """The settings that this has decided."""
@@ -100,7 +121,7 @@ class Initialization:
         config = EncoderConfig(architecture=self.architecture, width=self.width, image_size=size, color=color)
         if self.earlier:
             config = self.earlier.encoder.config.model_copy(update={"image_size": size, "grids": ()})
-        encoder = build_encoder(config.model_copy(update=form), self.pretrained)
+        encoder = build_encoder(config.model_copy(update=form), self.weights or self.pretrained, self.module)
         try:
             with torch.no_grad():
                 encoder.eval()(torch.zeros(1, 3, *size))

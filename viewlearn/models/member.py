@@ -14,6 +14,7 @@ from viewlearn import hardware
 from viewlearn.models.config import MemberConfig, ReadoutConfig
 from viewlearn.models.encoders import Encoder, PlainEncoder, build_encoder
 from viewlearn.models.heads import build_head
+from viewlearn.models.towers import SkipRandomInitialization
 from viewlearn.views.resample import whole
 
 
@@ -67,8 +68,10 @@ class Member(nn.Module):
             cast(PlainEncoder, encoder).tower.bfloat16().float()
 
     @classmethod
-    def build(cls, config: MemberConfig, scales: Sequence[ordinal.Scale]) -> Self:
-        encoder = build_encoder(config.encoder)
+    def build(cls, config: MemberConfig, scales: Sequence[ordinal.Scale], module: nn.Module | None = None) -> Self:
+        """Ready for its saved weights. `module` is the user's own encoder, if it has one."""
+        with SkipRandomInitialization():
+            encoder = build_encoder(config.encoder, module=module)
         readouts = [Readout(readout, encoder.width, scales[readout.target]) for readout in config.readouts]
         return cls(encoder, readouts, config.name, config.mirror, config.bfloat16)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
@@ -69,10 +70,10 @@ class Model(nn.Module):
         self.familiarity: Familiarity | None = None
 
     @classmethod
-    def build(cls, config: ModelConfig) -> Self:
+    def build(cls, config: ModelConfig, module: nn.Module | None = None) -> Self:
         outputs = [Output.build(output) for output in config.outputs]
         scales = [output.scale for output in outputs]
-        return cls(config.preprocessing, [Member.build(member, scales) for member in config.members], outputs)
+        return cls(config.preprocessing, [Member.build(member, scales, module) for member in config.members], outputs)
 
     @property
     def config(self) -> ModelConfig:
@@ -98,7 +99,9 @@ class Model(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 pixels (N, H, W, 3) → predictions (N,), or (N, targets) for several. All in float32."""
         self.require_head()
-        mixed = zip(self.to(pixels.device).outputs, *self.mix([member(pixels) for member in self.members]), strict=True)
+        if not torch.compiler.is_exporting():
+            self.to(pixels.device)
+        mixed = zip(self.outputs, *self.mix([member(pixels) for member in self.members]), strict=True)
         predictions = [output(distributions, values)[0] for output, distributions, values in mixed]
         return torch.stack(predictions, 1) if len(predictions) > 1 else predictions[0]
 
@@ -117,11 +120,14 @@ class Model(nn.Module):
             values.append(first.head(first.inputs(own)))
         return distributions, values
 
-    def predict(self, images: Images, probabilities: bool = False, *, sharded: bool = False) -> pd.DataFrame:
+    def predict(
+        self, images: Images, probabilities: bool = False, *, folder: str | Path | None = None, sharded: bool = False
+    ) -> pd.DataFrame:
         """A row for each image, in order: path, prediction, lower, upper, unfamiliar.
 
-        `images` is a folder, a table, a path, a PIL image or an array, or a list of the last three. With several
-        targets, a target A has the columns A, A_lower and A_upper. The row of an unreadable file is blank, and
+        `images` is a folder, a table, a DataFrame, a data set, or paths, PIL images, arrays or tensors. `folder`
+        holds a table's images, if they are not beside it. With several targets, a target A has the columns A,
+        A_lower and A_upper. The row of an unreadable file is blank, and
         `.attrs["unreadable"]` says why. `.attrs["warnings"]` says so if the model has learned nothing.
         `sharded` is as in `read`.
         """
@@ -130,7 +136,7 @@ class Model(nn.Module):
             raise InputError("this model has no probabilities: train it again, with validation images")
         tables = []
         unreadable: list[str] = []
-        for part in self.read(images, sharded):
+        for part in self.read(images, sharded, folder):
             table = pd.DataFrame({"path": part.names} | self._columns(part, probabilities))
             if part.unreadable:
                 table.iloc[list(part.unreadable), 1:] = None
@@ -140,14 +146,14 @@ class Model(nn.Module):
         predictions.attrs = {"unreadable": unreadable, "warnings": self.warnings}
         return predictions
 
-    def embed(self, images: Images) -> np.ndarray:
+    def embed(self, images: Images, *, folder: str | Path | None = None) -> np.ndarray:
         """The encoder's features (N, width), which are NaN for an unreadable image."""
-        return np.concatenate([part.embeddings for part in self.encoder_alone().read(images)])
+        return np.concatenate([part.embeddings for part in self.encoder_alone().read(images, folder=folder)])
 
     def encoder_alone(self) -> "Model":
         return Model(self.preprocessing, self.members[:1])
 
-    def read(self, images: Images, sharded: bool = False) -> Iterator[Encoded]:
+    def read(self, images: Images, sharded: bool = False, folder: str | Path | None = None) -> Iterator[Encoded]:
         """Encodes files, images or arrays, and yields a few thousand at a time.
 
         With `sharded`, all of torchrun's processes must call this. Each encodes its share, and gets the whole.
@@ -156,7 +162,7 @@ class Model(nn.Module):
         parts: list[Encoded] = []
         count = 0
         shard, shards = (hardware.rank(), hardware.world_size()) if sharded else (0, 1)
-        decoded = read_images(images, self.preprocessing, batch=size, shard=shard, shards=shards)
+        decoded = read_images(images, self.preprocessing, batch=size, folder=folder, shard=shard, shards=shards)
         own = hardware.map_over_cores(self._named, decoded)
         for part in hardware.from_each_in_turn(own) if sharded else own:
             if count >= ROWS_AT_ONCE:

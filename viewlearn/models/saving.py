@@ -12,6 +12,7 @@ from safetensors.torch import save as serialize
 from viewlearn.errors import InputError
 from viewlearn.files import atomically, write_text
 from viewlearn.models.config import FORMAT, ModelConfig
+from viewlearn.models.custom import CUSTOM
 from viewlearn.models.migration import from_format_1
 from viewlearn.models.model import Model
 from viewlearn.models.neighbors import Familiarity
@@ -37,8 +38,11 @@ def save(model: Model, folder: Path) -> None:
     write_text(folder / "model.json", json.dumps(model.config.model_dump(mode="json")) + "\n")
 
 
-def load(run: str | Path) -> Model:
-    """The model of a run folder, or of a `model/` folder by itself."""
+def load(run: str | Path, encoder: torch.nn.Module | None = None) -> Model:
+    """The model of a run folder, or of a `model/` folder by itself.
+
+    A model holds no code. One that was trained with a module of your own needs such a module as `encoder`.
+    """
     run = Path(run).expanduser()
     folder = run if (run / "model.json").exists() else run / "model"
     if (run / "config.yaml").exists() and not (run / "metrics.json").exists():
@@ -46,15 +50,16 @@ def load(run: str | Path) -> Model:
     if not (folder / "model.json").exists():
         raise InputError(f"{run} is not a run folder: it has no model/model.json")
     try:
-        return _read(folder)
+        return _read(folder, encoder)
     except InputError:
         raise
     except (ValueError, TypeError, LookupError, RuntimeError, OSError, SafetensorError) as error:
         cause = " ".join(str(error).split())[:200]
-        raise InputError(f"the model in {folder} is damaged: {cause}") from error
+        fault = "is damaged" if encoder is None else "was trained with another encoder, or is damaged"
+        raise InputError(f"the model in {folder} {fault}: {cause}") from error
 
 
-def _read(folder: Path) -> Model:
+def _read(folder: Path, encoder: torch.nn.Module | None) -> Model:
     saved = json.loads((folder / "model.json").read_bytes())
     if saved["format"] > FORMAT:
         raise InputError(
@@ -65,7 +70,9 @@ def _read(folder: Path) -> Model:
     if saved["format"] == 1:
         saved, tensors = from_format_1(saved, tensors)
     with torch.random.fork_rng(devices=[]):
-        model = Model.build(ModelConfig.model_validate(saved))
+        model = Model.build(ModelConfig.model_validate(saved), encoder)
+    if encoder is not None and all(member.encoder.config.architecture != CUSTOM for member in model.members):
+        raise InputError(f"the model in {folder} brings its own architecture: leave out `encoder`")
     model.seen = tensors.pop("seen").numpy().view("u8")
     if names := [name for name in tensors if name.startswith("familiarity.")]:
         model.familiarity = Familiarity(**{name.split(".")[1]: tensors.pop(name).numpy() for name in names})

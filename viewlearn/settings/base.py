@@ -39,6 +39,7 @@ class Settings(BaseModel):
     verb: ClassVar[str]
     positional: ClassVar[tuple[str, ...]] = ()
     outdates: ClassVar[dict[str, str]] = {}  # A flag, and the setting of a recipe that it makes void
+    flags: ClassVar[dict[str, str]] = {}  # A setting, and its flag where that has another name
 
     @classmethod
     def resolve(cls, config: str | Path | None = None, **options: Any) -> Self:
@@ -53,6 +54,10 @@ class Settings(BaseModel):
             return cls(**{name: cls._spelled(name, value) for name, value in given.items()})
         except ValidationError as error:
             raise InputError("; ".join(map(cls._explain, error.errors()))) from None
+
+    @classmethod
+    def flag(cls, name: str) -> str:
+        return cls.flags.get(name, "--" + name.replace("_", "-"))
 
     @classmethod
     def choices(cls, name: str) -> tuple[str, ...]:
@@ -92,7 +97,7 @@ class Settings(BaseModel):
         if not error["loc"]:
             return str(error["ctx"]["error"])
         name = str(error["loc"][0])
-        flag = name.upper() if name in cls.positional else "--" + name.replace("_", "-")
+        flag = name.upper() if name in cls.positional else cls.flag(name)
         if error["type"] == "missing":
             return f"`{cls.verb}` needs {flag}"
         if error["type"] == "extra_forbidden":

@@ -1,7 +1,7 @@
 """The options of the verbs that use a run."""
 
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from viewlearn.settings.base import Location, Settings
 from viewlearn.settings.data import DataSettings
@@ -19,11 +19,14 @@ class ResumeSettings(Settings):
 
 class ImageSettings(Settings):
     positional = ("run", "images")
+    flags: ClassVar[dict[str, str]] = {"folder": "--images"}
 
     run: Location
     """A run folder."""
     images: Path
     """A folder, a table or one file."""
+    folder: Location | None = None
+    """The folder that holds a table's images, if they are not found beside it."""
     out: Location | None = None
     """The file to write."""
     overwrite: bool = False

@@ -46,7 +46,8 @@ class TrainingSettings(RunSettings):
     width: Width | None = None
     """The channels of the small encoder's first layer. Default: 32, and 16 for `views`."""
     init: NameOrPath | None = None
-    """Where weights come from: a run folder, or pretrained weights such as timm/resnet18.tv_in1k."""
+    """Where weights come from: a run folder, pretrained weights such as timm/resnet18.tv_in1k, or a safetensors or
+    torch file, whose architecture --encoder names."""
     image_size: ImageSize | None = None
     """What the encoder sees: a square's side, or height x width, as in 96x384. Default: from the images."""
     epochs: PositiveInt | None = None

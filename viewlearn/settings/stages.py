@@ -15,6 +15,7 @@ from viewlearn.settings.shared import (
     RunSettings,
     Space,
     TrainingSettings,
+    Width,
 )
 
 Area = Annotated[float, Field(gt=0, le=1)]
@@ -119,7 +120,11 @@ class ProbeSettings(RunSettings):
     positional = ("run", "data")
 
     run: NameOrPath
-    """A run folder, or pretrained weights such as timm/resnet18.tv_in1k."""
+    """A run folder, pretrained weights such as timm/resnet18.tv_in1k, or a file of weights."""
+    encoder: str | None = None
+    """For a file of weights: its architecture."""
+    width: Width | None = None
+    """For a file of the small encoder's weights: the channels of its first layer. Default: 32."""
     head: Literal["mse", "sord", "classes"] | None = None
     """The linear head. Default: mse (ridge regression) for ordered targets, else classes."""
     image_size: ImageSize | None = None

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from viewlearn.commands.inputs import MOVING_MNIST, open_for, require_color
+from viewlearn.commands.inputs import MOVING_MNIST, in_files, open_for, require_color
 from viewlearn.console import say
 from viewlearn.data import write_table
 from viewlearn.errors import InputError
@@ -30,9 +30,9 @@ EXPERIMENTS = {
 }
 
 
-def study(name: str | None = None, data: str | Path | None = None, **options: Any) -> Result:
+def study(name: str | None = None, data: Any = None, **options: Any) -> Result:
     """Run an experiment, or go on with it. The options are those of `StudySettings`."""
-    settings = StudySettings.resolve(name=name, data=data, **options)
+    settings = StudySettings.resolve(name=name, **in_files(data, options))
     settings = settings.filled(
         data=MOVING_MNIST if settings.name == "factors" else "stl10",
         out=Path("runs", f"study-{settings.name}").absolute(),

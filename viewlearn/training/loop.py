@@ -11,6 +11,7 @@ from lightly.utils import dist
 from torch import Tensor, nn
 
 from viewlearn import hardware
+from viewlearn.models.towers import without_decay
 from viewlearn.settings import TrainingSettings
 from viewlearn.training.batches import BatchSampler
 
@@ -50,11 +51,15 @@ class Loop(pl.LightningModule):
         return self.groups_of(self.parameters())
 
     def groups_of(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
-        """Biases and norms are not decayed."""
+        """Biases, norms and what a network exempts are not decayed."""
+        exempt = set(without_decay(self).values())
         trained = [parameter for parameter in parameters if parameter.requires_grad]
         return [
-            {"params": [p for p in trained if p.ndim > 1], "weight_decay": self.settings.weight_decay},
-            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+            {
+                "params": [p for p in trained if p.ndim > 1 and p not in exempt],
+                "weight_decay": self.settings.weight_decay,
+            },
+            {"params": [p for p in trained if p.ndim <= 1 or p in exempt], "weight_decay": 0.0},
         ]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

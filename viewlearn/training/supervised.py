@@ -13,6 +13,7 @@ from ordinal.circle import wrapped
 from viewlearn import hardware
 from viewlearn.data import Target
 from viewlearn.models.encoders import Encoder, SplitEncoder
+from viewlearn.models.towers import without_decay
 from viewlearn.settings import FinetuneSettings
 from viewlearn.training.batches import BatchSampler, to_device
 from viewlearn.training.loop import Loop, gathered
@@ -96,7 +97,9 @@ class Supervised(Loop):
         layers = [
             group
             for tower in towers
-            for group in param_groups_layer_decay(tower, self.settings.weight_decay, layer_decay=self.layer_decay)
+            for group in param_groups_layer_decay(
+                tower, self.settings.weight_decay, list(without_decay(tower)), layer_decay=self.layer_decay
+            )
         ]
         return [*(group | {"peak": rate * group["lr_scale"]} for group in layers), *head]
 

@@ -50,7 +50,7 @@ def _trainer(loop: Loop, callback: CheckpointCallback, run: Run | None) -> pl.Tr
         precision=PRECISIONS[hardware.training_dtype()],  # type: ignore[arg-type]
         max_epochs=1,
         callbacks=callback,
-        logger=_logger(run) if run and loop.settings.tensorboard else False,
+        logger=(run.loggers + ([_logger(run)] if loop.settings.tensorboard else []) if run else []) or False,
         benchmark=True,
         use_distributed_sampler=False,
         enable_checkpointing=False,
