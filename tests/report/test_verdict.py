@@ -48,7 +48,7 @@ def test_the_verdict_opens_the_page_and_ends_the_summary(run, capsys):
     for name in ("size", "grade", "kind"):
         first, *rest = run.metrics["targets"][name]["verdict"]
         assert "beats a constant" in first and len(rest) == 2 and all(line in shown for line in (first, *rest))
-        assert page.index(first) < page.index("<table")
+        assert page.replace("\N{NO-BREAK SPACE}", " ").index(first) < page.index("<table")
     assert "<b>" not in page and "nan" not in page.partition("<svg")[2].partition("data:image")[0]
 
 
