@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint bench gpu-check
 
 demo: .venv/.ready
 	$(BIN)/viewlearn demo
@@ -22,6 +22,9 @@ bench: .venv/.ready
 	for name in pretraining augmentation views supervised objectives verbs; do \
 		$(BIN)/python -m benchmarks.$$name || exit 1; \
 	done
+
+gpu-check: .venv/.ready
+	$(BIN)/python -m benchmarks.gpu_check
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
