@@ -6,7 +6,6 @@ from itertools import count
 import numpy as np
 import pandas as pd
 import pytest
-import timm
 from PIL import Image
 
 import ordinal
@@ -210,8 +209,7 @@ def test_offline_it_goes_on_without_the_pretrained_weights(gray, tmp_path, capsy
 
 
 def test_the_default_networks_are_frozen_tuned_saved_and_loaded(unsplit, discs, tmp_path, monkeypatch):
-    create = timm.create_model
-    monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **options: create(name, **options))
+    monkeypatch.setattr("viewlearn.models.towers.hub_source", lambda *_: None)  # Random weights stand in.
     monkeypatch.setenv("VIEWLEARN_CACHE", str(tmp_path / "cache"))
     ends = {"frozen: images": 60, "folds": 1, "steps": 2}
     answer = lambda _, name, choose: next((value for end, value in ends.items() if name.endswith(end)), 0)  # noqa: E731
@@ -227,9 +225,12 @@ def test_the_default_networks_are_frozen_tuned_saved_and_loaded(unsplit, discs, 
     assert len(list((tmp_path / "cache" / "features").iterdir())) == 2
 
 
-def test_refusals(fit, unsplit, discs, table):
+def test_refusals(fit, unsplit, discs, table, tmp_path):
     with pytest.raises(InputError, match="kappa does not suit"):
         fit(table, metric="kappa")
+    with pytest.raises(InputError, match="did you mean resnet18"):
+        fit(table, init="timm/resnet188", out=tmp_path / "refused")
+    assert not (tmp_path / "refused").exists()
     with pytest.raises(InputError, match="5 or more labels"):
         fit(unsplit(discs[0][:4], discs[1][:4]))
     assert "No intervals" in " ".join(fit(unsplit(discs[0][:6], discs[1][:6])).metrics["warnings"])

@@ -10,6 +10,7 @@ from viewlearn.data import Dataset
 from viewlearn.learners.budget import Budget
 from viewlearn.models.encoders import Encoder
 from viewlearn.training.loop import Loop
+from viewlearn.training.supervised import hold_frozen_statistics
 from viewlearn.training.trainer import train
 from viewlearn.views.augment import Augment
 
@@ -21,6 +22,7 @@ def seconds_per_step(encoder: Encoder, dataset: Dataset, augment: Augment, batch
     """The median of a few steps on a copy, after one to warm up."""
     hardware.reuse_memory()
     encoder = copy.deepcopy(encoder).to(hardware.device()).train()
+    hold_frozen_statistics(encoder)
     optimizer = torch.optim.AdamW([weights for weights in encoder.parameters() if weights.requires_grad], fused=True)
     pixels = torch.from_numpy(dataset.pixels.take(range(batch_size), 0, mode="wrap")).to(hardware.device())
     times = []
@@ -35,8 +37,11 @@ def seconds_per_step(encoder: Encoder, dataset: Dataset, augment: Augment, batch
     return sorted(times[1:])[1] / hardware.world_size()
 
 
-def train_within(loop: Loop, name: str, seconds: float, budget: Budget) -> None:
-    """Train for the loop's steps or, if the machine turns out slower, for as many as `seconds` allow."""
+def train_within(loop: Loop, name: str, seconds: float, budget: Budget, fewest: float = 0, overtime: float = 0) -> None:
+    """Train for the loop's steps or, if the machine turns out slower, for as many as `seconds` allow.
+
+    To reach the `fewest` steps that mean anything, it may take `overtime` seconds more.
+    """
     looks: list[tuple[int, float]] = []
     deadline: list[float] = []
 
@@ -44,10 +49,11 @@ def train_within(loop: Loop, name: str, seconds: float, budget: Budget) -> None:
         now = budget.spent
         looks.append((done, now))
         if len(looks) == 1:  # The first step, which warms up, has no say.
-            deadline.append(min(now + seconds, now + budget.left))
+            deadline.append(now + min(seconds, budget.left))
             return loop.steps
         rates = [(now - then) / (done - step) for step, then in (looks[0], looks[max(len(looks) - 4, 0)])]
-        steps = done + max(deadline[0] - now, 0) / (sum(rates) / 2)
+        steps, with_overtime = (done + max(deadline[0] + more - now, 0) / (sum(rates) / 2) for more in (0, overtime))
+        steps = max(steps, min(fewest, with_overtime))
         return steps if steps < (1 - LATE) * loop.steps else loop.steps
 
     def revised(done: int) -> int:

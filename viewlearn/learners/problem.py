@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from viewlearn.errors import InputError
 from viewlearn.learners.budget import Budget
 from viewlearn.models.heads import training_scales
 from viewlearn.models.initialization import Initialization
+from viewlearn.models.towers import require_known
 from viewlearn.selection.candidate import Candidate
 from viewlearn.selection.folds import deal_folds
 from viewlearn.selection.task import Task
@@ -27,6 +29,8 @@ class Problem:
 
     Attributes:
         rows: the data set's labeled rows. Tasks, folds and out-of-fold predictions have one entry for each.
+        backbones: the weights to use frozen.
+        init: the weights to tune.
     """
 
     settings: FitSettings
@@ -34,6 +38,8 @@ class Problem:
     rows: np.ndarray
     tasks: list[Task]
     folds: np.ndarray
+    backbones: list[Initialization]
+    init: Initialization | None
 
     @classmethod
     def of(cls, settings: FitSettings, dataset: Dataset) -> Self:
@@ -51,7 +57,11 @@ class Problem:
                 )
         count = int(np.clip(len(rows) // LABELS_IN_A_FOLD, FEWEST_FOLDS, MOST_FOLDS))
         sparsest = min(tasks, key=lambda task: task.known.sum())
-        return cls(settings, dataset, rows, tasks, deal_folds(sparsest.labels, groups, count, settings.seed))
+        folds = deal_folds(sparsest.labels, groups, count, settings.seed)
+        backbones = [_start(name, settings) for name in settings.frozen_backbones]
+        init = None if settings.init.lower() == "none" else _start(settings.init, settings)
+        require_known(settings.encoder)  # A misspelled name is refused now, and not minutes into the run.
+        return cls(settings, dataset, rows, tasks, folds, backbones, init)
 
     @cached_property
     def pool(self) -> np.ndarray:
@@ -70,6 +80,14 @@ class Problem:
             return np.ones(len(self.rows), bool)
         groups = self.dataset.groups
         return ~np.isin(groups[self.rows], groups[np.isin(self.dataset.hashes, start.seen)])
+
+
+def _start(name: str, settings: FitSettings) -> Initialization:
+    """A file of weights is of the architecture `--encoder`."""
+    architecture = settings.encoder if Path(name).is_file() and settings.encoder != "small" else None
+    start = Initialization.of(name, architecture, image_size=settings.image_size)
+    require_known(start.architecture)
+    return start
 
 
 class Learner(Protocol):

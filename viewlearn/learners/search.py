@@ -63,8 +63,10 @@ class Search:
 
     def _learners(self) -> Iterator[Learner]:
         settings, dataset = self.problem.settings, self.problem.dataset
-        others = [Initialization.of(name, image_size=settings.image_size) for name in settings.frozen_backbones]
-        others.append(Initialization("small", 32, settings.image_size))  # Untrained, it always works.
+        others = [
+            *self.problem.backbones,
+            Initialization("small", 32, settings.image_size),
+        ]  # Untrained, it always works.
         while not self.candidates:
             yield (best := Frozen(Backbone(others.pop(0), dataset), share=0.6))
         del others[-1:]
@@ -101,9 +103,8 @@ class Search:
     def _tuned(self, best: Frozen, in_details: bool) -> list[Tuned]:
         """The networks to tune, the most promising first."""
         settings, augment, first = self.problem.settings, self.views.for_tuning, best.backbone.start
-        if settings.init.lower() == "none":
+        if (start := self.problem.init) is None:
             return []
-        start = Initialization.of(settings.init, image_size=settings.image_size)
         # Small images gain from being enlarged, since a network shrinks them fourfold at once.
         frozen_side = side_of(best.backbone.size)
         largest = max(

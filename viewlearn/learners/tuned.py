@@ -14,6 +14,7 @@ import ordinal
 from viewlearn.learners.budget import Budget
 from viewlearn.learners.pacing import seconds_per_step, train_within
 from viewlearn.learners.problem import Problem
+from viewlearn.learners.schedule import BATCH_SIZE, FEWEST, LAST_SHARE, SECONDS_PER_FOLD, Schedule
 from viewlearn.models.encoders import Encoder
 from viewlearn.models.heads import heads_for
 from viewlearn.models.initialization import Initialization
@@ -26,16 +27,8 @@ from viewlearn.training.supervised import Supervised
 from viewlearn.training.trials import Trials
 from viewlearn.views.augment import Augment
 
-BATCH_SIZE = 32
-# A run's length in steps and in epochs, whichever is more: the least that means anything, what is worth more than a
-# larger image or another fold, and the most that does not overfit.
-FEWEST, ENOUGH, MOST = (80, 3), (200, 12), (300, 30)
-FROM_SCRATCH = 3  # Times as long
-SCORED_LABELS = 400  # Enough to weigh and calibrate on. Time beyond their folds goes to detail and length first.
-FEWEST_SCORED = 20
-# A lone fold's network goes on for this share of its steps, at this share of its rate, with the fold's labels too.
-LAST_SHARE, LAST_RATE = 0.12, 0.1
-SECONDS_PER_FOLD = 1.0  # To start the trainer and write checkpoints
+FEWEST_SCORABLE = 20
+LAST_RATE = 0.1  # Of the peak rate, while a lone fold's network goes on with all labels
 
 
 @dataclass(frozen=True)
@@ -61,24 +54,27 @@ class Tuned:
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
         scorable = problem.unknown_to(self.start) if self.scorable is None else self.scorable
         folds = [own for fold in np.unique(problem.folds) if (own := (problem.folds == fold) & scorable).any()]
-        if scorable.sum() < min(FEWEST_SCORED, len(scorable) // 2) or not folds:
+        if scorable.sum() < min(FEWEST_SCORABLE, len(scorable) // 2) or not folds:
             return []
-        side, count, steps = self._plan(problem, budget, folds)
+        schedule = Schedule(problem, folds, self.start.pretrained or bool(self.start.weights))
+        count, size, steps = schedule.decide(self.name, budget, self.share, lambda: self._paces(problem))
         if not count:
             return []
-        start, deadline = self._encoder(problem, self.sides[side]), budget.spent + self.share * budget.left
+        start = self._encoder(problem, self.sides[min(size, len(self.sides) - 1)])
+        deadline, fewest = budget.spent + self.share * budget.left, min(schedule.length(FEWEST), steps)
+        share, store = schedule.training_share(count, steps), Store(problem.dataset.pixels)
         out_of_fold = [np.full((len(problem.rows), len(task.scale)), np.nan, "f4") for task in problem.tasks]
-        members, seconds, store = [], 0.0, Store(problem.dataset.pixels)
+        members, seconds = [], 0.0
         for number, held_out in enumerate(folds[:count]):
-            # What is left also pays for predicting: the held-out labels now, and the test images at the end.
-            images = held_out.sum() + count * problem.test_images / (count - number)
-            allowed = (deadline - budget.spent) / (count - number) - SECONDS_PER_FOLD
-            allowed *= steps / (steps * (1 + LAST_SHARE * (count == 1)) + images / BATCH_SIZE / 3)
+            name, began = f"{self.name}, fold {number + 1}", budget.spent
+            left = deadline - began - seconds * problem.test_images
+            allowed = share * (left / (count - number) - SECONDS_PER_FOLD)
             encoder, readouts = copy.deepcopy(start), self._readouts(problem, start, number)
             loop = self._loop(problem, encoder, readouts, store, problem.rows[~held_out], steps, number)
-            train_within(loop, f"{self.name}, fold {number + 1}", allowed, budget)
+            train_within(loop, name, allowed, budget, fewest=fewest, overtime=share * left - allowed)
+            pace = (budget.spent - began) / loop.steps
 
-            member, began = self._member(encoder, number), time.monotonic()
+            member, began = self._member(encoder, name), time.monotonic()
             features = torch.from_numpy(member.features(problem.dataset.pixels, problem.rows[held_out]))
             seconds += (time.monotonic() - began) / held_out.sum()
             for readout, task, distributions in zip(readouts, problem.tasks, out_of_fold, strict=True):
@@ -88,8 +84,13 @@ class Tuned:
                 last = math.ceil(LAST_SHARE * loop.steps)
                 loop = self._loop(problem, encoder, readouts, store, problem.rows, last, len(folds), LAST_RATE)
                 train_within(loop, f"{self.name}, all labels", LAST_SHARE * allowed, budget)
-                member = self._member(encoder, number)
+                member = self._member(encoder, name)
             members.append((member.cpu(), readouts))
+            # On a machine that has slowed down, fewer folds are better than folds too short to learn.
+            if number + 1 < count and _too_late(name, budget, deadline - fewest * pace):
+                if not schedule.scores_enough(number + 1):
+                    return []
+                break
         seen = np.union1d(self.start.seen, problem.dataset.hashes[problem.rows])
         return [
             Candidate(self.name, target, tuple((m, own[target].cpu()) for m, own in members), found, seconds, seen)
@@ -97,43 +98,13 @@ class Tuned:
             if np.isfinite(found).any()
         ]
 
-    def _plan(self, problem: Problem, budget: Budget, folds: list[np.ndarray]) -> tuple[int, int, int]:
-        """Which of `sides`, how many folds, and the steps of each."""
-        epoch = (len(problem.rows) - folds[0].sum()) / BATCH_SIZE
-        longer = 1 if self.start.pretrained else FROM_SCRATCH
-        fewest, enough, most = (max(longer * steps, epochs * epoch) for steps, epochs in (FEWEST, ENOUGH, MOST))
-        scored = np.cumsum(
-            [min(task.effective_count(np.flatnonzero(fold)) for task in problem.tasks) for fold in folds]
-        )
-        needed = min(int(np.searchsorted(scored, SCORED_LABELS)) + 1, len(folds))
-        needed += needed == len(folds) - 1  # For a quarter more, no label goes unscored.
-        planned: list[float] = []
-
-        def plan() -> list[float]:
-            if planned or budget.left < SECONDS_PER_FOLD * needed:
-                return planned or [0, 0, 0]
-            encoder = self._encoder(problem, self.sides[0])
-            pace = seconds_per_step(encoder, problem.dataset, self._augment(encoder), BATCH_SIZE)
-
-            def steps(side: int, count: int) -> float:
-                """A step costs about as much as predicting three batches."""
-                area = (side_of(self._size(problem, self.sides[side])) / side_of(encoder.config.image_size)) ** 2
-                total = (self.share * budget.left / count - SECONDS_PER_FOLD) / (pace * area)
-                total -= (folds[0].sum() + problem.test_images) / BATCH_SIZE / 3
-                return total / (1 + LAST_SHARE * (count == 1))
-
-            side = max((place for place in range(len(self.sides)) if steps(place, needed) >= enough), default=0)
-            counts = [count for count in range(needed, len(folds) + 1) if steps(side, count) >= enough]
-            brief = [count for count in range(1, needed + 1) if steps(side, count) >= fewest]
-            count = max(counts or [c for c in brief if c == needed or scored[c - 1] >= SCORED_LABELS / 3], default=0)
-            planned.extend([side, count, min(steps(side, count or 1), most)])
-            return planned
-
-        count = budget.decide(f"{self.name}: folds", lambda: plan()[1])
-        if not count:
-            return 0, 0, 0
-        side = budget.decide(f"{self.name}: size", lambda: plan()[0])
-        return min(side, len(self.sides) - 1), count, max(budget.decide(f"{self.name}: steps", lambda: plan()[2]), 1)
+    def _paces(self, problem: Problem) -> list[float]:
+        """The seconds of a step at each size, which grow with its area."""
+        encoder = self._encoder(problem, self.sides[0])
+        pace = seconds_per_step(encoder, problem.dataset, self._augment(encoder), BATCH_SIZE)
+        return [
+            pace * (side_of(self._size(problem, side)) / side_of(encoder.config.image_size)) ** 2 for side in self.sides
+        ]
 
     def _size(self, problem: Problem, side: float) -> Size:
         size = self.start.image_size or scaled(problem.dataset.preprocessing.size, side, 16)
@@ -192,6 +163,9 @@ class Tuned:
         loop.rate_factor = slower
         return loop
 
-    def _member(self, encoder: Encoder, number: int) -> Member:
-        name = f"{self.name}, fold {number + 1}"
+    def _member(self, encoder: Encoder, name: str) -> Member:
         return Member(copy.deepcopy(encoder), name=name, bfloat16=self.start.pretrained)
+
+
+def _too_late(name: str, budget: Budget, latest_start: float) -> bool:
+    return not budget.revise(f"{name}: followed by more", 1, lambda: budget.spent < latest_start)

@@ -88,6 +88,11 @@ def build_tower(
         raise InputError(f"cannot build the encoder {name}: {cause}") from error
 
 
+def require_known(architecture: str) -> None:
+    if architecture != "small":
+        _timm_with(architecture)
+
+
 def _timm_with(name: str) -> Any:
     import timm  # Slow to import, and the small encoder does without it.
 

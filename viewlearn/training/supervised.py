@@ -106,9 +106,7 @@ class Supervised(Loop):
     def train(self, mode: bool = True) -> "Supervised":
         super().train(mode)
         self.encoder.train(mode and self.trains_encoder)
-        for module in self.encoder.modules():
-            if isinstance(module, nn.BatchNorm2d) and module.affine and not module.weight.requires_grad:
-                module.eval()  # A frozen layer keeps its statistics too.
+        hold_frozen_statistics(self.encoder)
         return self
 
     def embed(self, pixels: Tensor) -> Tensor:
@@ -161,3 +159,10 @@ class Supervised(Loop):
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.trials.verdicts, self.trials.held = dict(state["verdicts"]), state["held"]
         self.augment = self.trials.augment
+
+
+def hold_frozen_statistics(network: nn.Module) -> None:
+    """In training too, a frozen batch norm keeps its running statistics."""
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d) and module.affine and not module.weight.requires_grad:
+            module.eval()
