@@ -11,6 +11,7 @@ import torch
 from viewlearn import hardware
 from viewlearn.commands.ensemble_assessment import assess_ensemble
 from viewlearn.commands.inputs import in_files, open_data
+from viewlearn.commands.own_objects import OwnObjects
 from viewlearn.console import overall_progress
 from viewlearn.data import Dataset, write_table
 from viewlearn.errors import InputError
@@ -42,6 +43,7 @@ def fit(
     minutes: float | None = None,
     metric: str | None = None,
     out: str | Path | None = None,
+    logger: Any = None,
     **options: Any,
 ) -> Result:
     """Train several models, average those that help, calibrate and report.
@@ -50,17 +52,20 @@ def fit(
         result.metrics["out_of_fold"]["all"]["mae"]
         result.model.predict("new-photos")
 
-    `data` is a table, a folder, a DataFrame, or a Hugging Face or torch data set.
+    `data` is a table, a folder, a DataFrame, or a Hugging Face or torch data set. `logger` is Lightning's.
     The options are those of `FitSettings`.
     """
     began = time.monotonic() - IMPORT_SECONDS
     options |= {"unlabeled": unlabeled, "minutes": minutes, "metric": metric, "out": out}
     settings = _with_saved_plan(FitSettings.resolve(**in_files(data, options)))
+    own = OwnObjects.of(None, logger)
+    own.require_one_process(hardware.needs_processes(settings.devices))
     refuse_finished(settings.out)
     dataset = open_data(settings, lambda typical, count: _stored_size(settings, typical, count), draw_splits=False)
     problem = Problem.of(settings, dataset)
 
     with Run(settings, dataset) as run:
+        run.loggers = own.loggers
         if hardware.needs_processes(settings.devices):
             return run.in_processes(settings.devices)
         search = Search(problem, Budget(run, 60 * settings.minutes, settings.plan, began))
