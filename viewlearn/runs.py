@@ -5,8 +5,7 @@ import json
 import shutil
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,28 +19,12 @@ from viewlearn.files import DRAFT, write_text
 from viewlearn.launching import resume_in_processes
 from viewlearn.models.config import FORMAT
 from viewlearn.models.model import Model
-from viewlearn.models.saving import load, save
+from viewlearn.models.saving import save
 from viewlearn.moving import HOME, follow_move, note_home
+from viewlearn.result import Result
 from viewlearn.settings import EvaluateSettings, RunSettings
 
 SECONDS_TO_WAIT_FOR_A_RUN = 3  # The workers of a killed command take a moment to follow it.
-
-
-@dataclass
-class Result:
-    """What a verb wrote (`path`), its metrics, and the run whose model it made or used."""
-
-    path: Path
-    metrics: dict[str, Any]
-    run: Path | None = None
-
-    @cached_property
-    def model(self) -> Model:
-        return load(self.run or self.path)
-
-    @classmethod
-    def of(cls, run: Path) -> Self:
-        return cls(run, json.loads((run / "metrics.json").read_bytes()))
 
 
 def is_finished(path: Path) -> bool:

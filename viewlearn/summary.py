@@ -8,7 +8,7 @@ from rich.table import Table
 
 from viewlearn.report.page import number
 from viewlearn.report.tables import SPLITS, comparison_table, headline, score_table
-from viewlearn.runs import Result
+from viewlearn.result import Result
 
 
 def print_summary(verb: str, result: Result) -> None:

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -33,3 +36,8 @@ def test_the_preview_starts_at_the_lowest_label_in_the_size_and_scale_that_a_mod
 def test_the_preview_replaces_no_other_picture(two_targets, tmp_path):
     with pytest.raises(InputError, match="no earlier preview"):
         viewlearn.check(two_targets, target="length", preview=tmp_path / "0.png")
+
+
+def test_check_needs_no_torch(table):
+    script = "import sys; from viewlearn.cli import main; assert main(sys.argv[1:]) == 0 and 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, "check", table], check=True)

@@ -9,8 +9,8 @@ from viewlearn.commands.inputs import MOVING_MNIST, in_files, open_data
 from viewlearn.console import say
 from viewlearn.data import Dataset, Findings, Target, check_dataset, write_preview
 from viewlearn.errors import InputError
-from viewlearn.models.heads import training_scales
-from viewlearn.runs import Result
+from viewlearn.models.scales import training_scales
+from viewlearn.result import Result
 from viewlearn.settings import CheckSettings
 from viewlearn.sizes import Size, default_size, stored_size
 

@@ -10,9 +10,9 @@ from viewlearn.commands.assessment import bank_rows, scored_split, summarized
 from viewlearn.commands.inputs import in_files, open_data
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
-from viewlearn.models.heads import training_scales
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
+from viewlearn.models.scales import training_scales
 from viewlearn.report.page import render
 from viewlearn.report.results import Bank
 from viewlearn.runs import Result, Run, refuse_finished

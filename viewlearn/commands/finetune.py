@@ -16,11 +16,12 @@ from viewlearn.commands.teaching import load_teachers, pseudo_labeled
 from viewlearn.data import Dataset, Target
 from viewlearn.errors import InputError
 from viewlearn.models.config import ColorConfig
-from viewlearn.models.heads import heads_for, training_scales
+from viewlearn.models.heads import heads_for
 from viewlearn.models.initialization import Initialization
 from viewlearn.models.member import Member, Readout
 from viewlearn.models.model import Model
 from viewlearn.models.output import Output
+from viewlearn.models.scales import training_scales
 from viewlearn.report import learning
 from viewlearn.report.page import render
 from viewlearn.runs import Result, Run

@@ -12,12 +12,13 @@ from viewlearn import hardware
 from viewlearn.commands.assessment import assess
 from viewlearn.commands.inputs import in_files, open_for
 from viewlearn.data import Dataset
-from viewlearn.models.heads import heads_for, training_scales
+from viewlearn.models.heads import heads_for
 from viewlearn.models.initialization import Initialization
 from viewlearn.models.member import Member, Readout
 from viewlearn.models.model import Model
 from viewlearn.models.neighbors import directions, nearest
 from viewlearn.models.output import Output, Predictions
+from viewlearn.models.scales import training_scales
 from viewlearn.report import results
 from viewlearn.report.page import render
 from viewlearn.runs import Result, Run

@@ -11,10 +11,10 @@ from viewlearn.commands.inputs import held_out, in_files, open_for, require_colo
 from viewlearn.errors import InputError
 from viewlearn.models.config import ColorConfig
 from viewlearn.models.encoders import SplitEncoder
-from viewlearn.models.heads import training_scales
 from viewlearn.models.initialization import Initialization, fit_colors
 from viewlearn.models.member import Member
 from viewlearn.models.model import Model
+from viewlearn.models.scales import training_scales
 from viewlearn.report import learning
 from viewlearn.report.page import render
 from viewlearn.runs import Result, Run

@@ -10,8 +10,8 @@ import numpy as np
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
 from viewlearn.learners.budget import Budget
-from viewlearn.models.heads import training_scales
 from viewlearn.models.initialization import Initialization
+from viewlearn.models.scales import training_scales
 from viewlearn.models.towers import require_known
 from viewlearn.selection.candidate import Candidate
 from viewlearn.selection.folds import deal_folds

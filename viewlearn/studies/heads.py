@@ -9,7 +9,8 @@ import pandas as pd
 
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
-from viewlearn.models.heads import HEADS, training_scales
+from viewlearn.models.heads import HEADS
+from viewlearn.models.scales import training_scales
 from viewlearn.report import plots
 from viewlearn.settings import StudySettings
 from viewlearn.studies.chain import Chain

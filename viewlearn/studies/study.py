@@ -11,8 +11,8 @@ from viewlearn.console import say
 from viewlearn.data import write_table
 from viewlearn.errors import InputError
 from viewlearn.files import atomically
-from viewlearn.models.heads import training_scales
 from viewlearn.models.initialization import Initialization
+from viewlearn.models.scales import training_scales
 from viewlearn.report.page import Section, number, render
 from viewlearn.runs import Result, Run
 from viewlearn.settings import StudySettings
