@@ -13,6 +13,7 @@ from viewlearn.cli import main
 from viewlearn.data import Target
 from viewlearn.models.config import ReadoutConfig
 from viewlearn.models.member import Readout
+from viewlearn.models.neighbors import nearest
 from viewlearn.models.output import Output, Predictions
 from viewlearn.report import reliability
 from viewlearn.report.by_label import by_label
@@ -84,6 +85,12 @@ def test_more_labels_lower_the_learning_curve(run):
     curve = run.metrics["targets"]["size"]["learning_curve"]
     assert [point["labels"] for point in curve["points"]] == [25, 50, 100, 200]
     assert curve["points"][0]["balanced_mae"] > 1.2 * curve["points"][-1]["balanced_mae"]
+
+
+def test_the_bank_of_familiar_images_holds_the_models_own_features(run, table):
+    familiarity, features = run.model.familiarity, run.model.embed(table.parent / "images")
+    distances = nearest(features @ familiarity.whitening, familiarity.bank, 1)[0]
+    assert distances.max() < 0.05 * familiarity.limit
 
 
 def test_decisions_stand_in_the_config_and_bind_no_rerun(run):

@@ -1,10 +1,11 @@
 """Scores `fit`'s ensemble, and measures what its learners, its labels and the unlabeled images each gave."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+import ordinal
 from viewlearn.commands.assessment import BANK_IMAGES, Assessment, bank_rows, scored_split, summarized
 from viewlearn.commands.calibration import FEWEST_HELD_OUT
 from viewlearn.data import Dataset
@@ -23,7 +24,7 @@ def assess_ensemble(
 ) -> Assessment:
     """Score `fit`'s model on its out-of-fold predictions for the rows `labeled`, and on any test images."""
     known = bank_rows(dataset, labeled, most=BANK_IMAGES // 4)
-    bank = Bank(known, model.encoder_alone().encode(dataset.pixels, known).embeddings)
+    bank = Bank(known, _embeddings(model, dataset, labeled, ensembles[0], known))
     apart = np.isin(dataset.groups[known], np.unique(dataset.groups[known])[::2])
     if min(apart.sum(), np.sum(~apart)) >= FEWEST_HELD_OUT:
         model.familiarity = Familiarity.fit(bank.embeddings[~apart], bank.embeddings[apart])
@@ -56,3 +57,21 @@ def _how_it_learned(
     if ensemble.output.learned:
         sections.append(views_section(views, metric, len(dataset.rows("train", "val", labeled=False))))
     return {"metric": metric, "comparison": comparison, "views": views, "learning_curve": curve}, sections
+
+
+def _embeddings(
+    model: Model, dataset: Dataset, labeled: np.ndarray, ensemble: Ensemble, rows: np.ndarray
+) -> np.ndarray:
+    """Encoding is most of an assessment's time, and a kernel head on the pooled features still has them as centers."""
+    for candidate in filter(learning_curve.has_features, ensemble.candidates):
+        member, readout = candidate.parts[0]
+        pooled = readout.columns == slice(0, member.encoder.pooled_width) and readout.projection is None
+        head = cast(ordinal.KernelRidge, readout.head)
+        if (
+            member is model.members[0]
+            and pooled
+            and np.isin(rows, kept := labeled[candidate.scored][head.is_center]).all()
+        ):
+            features = (head.centers * head.norm + head.mean) * readout.spread + readout.center
+            return features.cpu().numpy()[np.searchsorted(kept, rows)]
+    return model.encoder_alone().encode(dataset.pixels, rows).embeddings

@@ -22,7 +22,7 @@ FEWEST_GROUPS = 12  # In one part
 def measure(ensemble: Ensemble) -> dict[str, Any] | None:
     """Each part predicts its own labels by leaving one group out, so every size is scored on the same labels."""
     task = ensemble.task
-    heads = [candidate for candidate in ensemble.candidates if _has_features(candidate)]
+    heads = [candidate for candidate in ensemble.candidates if has_features(candidate)]
     if not heads or not ensemble.output.learned:
         return None
     best = max(heads, key=lambda c: task.agreement(c.out_of_fold[c.scored], np.flatnonzero(c.scored)))
@@ -69,7 +69,7 @@ def last_step(curve: dict[str, Any], metric: str) -> str:
     )
 
 
-def _has_features(candidate: Candidate) -> bool:
+def has_features(candidate: Candidate) -> bool:
     """A kernel head keeps the features that it was fitted to, as its centers."""
     head = candidate.parts[0][1].head
     return isinstance(head, ordinal.KernelRidge) and len(head.is_center) == candidate.scored.sum()
