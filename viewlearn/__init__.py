@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any
 from viewlearn.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
+    from viewlearn.commands.audit import audit
     from viewlearn.commands.check import check
+    from viewlearn.commands.compare import compare
     from viewlearn.commands.demo import demo, demo_data
     from viewlearn.commands.embed import embed
     from viewlearn.commands.evaluate import evaluate
+    from viewlearn.commands.explain import explain
     from viewlearn.commands.export import export
     from viewlearn.commands.finetune import finetune
     from viewlearn.commands.fit import fit
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from viewlearn.commands.pretrain import pretrain
     from viewlearn.commands.probe import probe
     from viewlearn.commands.resume import resume
+    from viewlearn.commands.suggest import suggest
     from viewlearn.commands.views import learn_views
     from viewlearn.models.saving import load
     from viewlearn.regressor import Regressor
@@ -34,11 +38,14 @@ __all__ = [
     "InputError",
     "Regressor",
     "TrainingError",
+    "audit",
     "check",
+    "compare",
     "demo",
     "demo_data",
     "embed",
     "evaluate",
+    "explain",
     "export",
     "finetune",
     "fit",
@@ -49,6 +56,7 @@ __all__ = [
     "probe",
     "resume",
     "study",
+    "suggest",
 ]
 
 _HOMES = {

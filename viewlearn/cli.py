@@ -23,12 +23,16 @@ VERBS: tuple[type[settings.Settings], ...] = (
     settings.FinetuneSettings,
     settings.PredictSettings,
     settings.EvaluateSettings,
+    settings.CompareSettings,
+    settings.ExplainSettings,
+    settings.AuditSettings,
+    settings.SuggestSettings,
     settings.EmbedSettings,
     settings.ExportSettings,
     settings.ResumeSettings,
     settings.StudySettings,
 )
-REPEATED = ("target", "levels", "period")  # Once for each target
+REPEATED = ("target", "levels", "period", "more_labels")  # Once for each target or table
 # `--help` lists those of these that a verb has first, in this order.
 MAIN_OPTIONS = (
     *("target", "minutes", "unlabeled", "metric", "levels", "group", "init", "views", "head", "epochs"),
@@ -39,6 +43,8 @@ METAVARS = {
     "target": "COLUMN",
     "group": "COLUMN",
     "by": "COLUMN",
+    "threshold": "GRADE",
+    "more_labels": "TABLE",
     "levels": "A,B,C",
     "unlabeled": "FOLDER",
     "images": "FOLDER",
@@ -97,7 +103,9 @@ def _parser() -> argparse.ArgumentParser:
             verb.verb, help=verb.__doc__, description=verb.__doc__, usage=usage, allow_abbrev=False, add_help=False
         )
         for name in verb.positional:
-            command.add_argument(name, nargs="?", metavar=name.upper(), help=_help(verb, name))
+            command.add_argument(
+                name, nargs="*" if name == "runs" else "?", metavar=name.upper(), help=_help(verb, name)
+            )
         _add_options(command, verb)
     return parser
 

@@ -36,3 +36,11 @@ def free_file(path: Path, overwrite: bool) -> Path:
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists: choose another --out, or pass --overwrite")
     return path
+
+
+def free_folder(path: Path, overwrite: bool) -> None:
+    """Raises unless writing into `path` loses nothing. A run keeps its report and metrics in any case."""
+    if path.is_file() or (path / "config.yaml").exists():
+        raise InputError(f"--out {path} is a file or a run: name a new folder")
+    if any(path.glob("[!.]*")) and not overwrite:
+        raise InputError(f"{path} exists and is not empty: choose another --out, or pass --overwrite")

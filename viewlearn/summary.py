@@ -6,6 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from viewlearn.report import subsets
 from viewlearn.report.page import number
 from viewlearn.report.tables import SPLITS, comparison_table, headline, score_table
 from viewlearn.result import Result
@@ -29,6 +30,8 @@ def print_summary(verb: str, result: Result) -> None:
             console.print(f"\n{about} {SPLITS[metrics.get('split', split)]}:", _table(rows))
             if neighbors := own.get("neighbors", {}).get(split):
                 console.print(f"Nearest neighbors: {headline(neighbors)}")
+        for section in subsets.sections(own, f"{name}: results" if name else "Results"):
+            console.print(f"\n{section.title}:", _table(section.table))
         if "verdict" in own:
             console.print("", *own["verdict"], "", sep="\n")
     if "table" in metrics:
@@ -46,6 +49,8 @@ def print_summary(verb: str, result: Result) -> None:
         console.print(f"Report: {result.path / 'report.html'}")
     else:
         console.print(*metrics.get("warnings", ()), f"Wrote {result.path}", sep="\n")
+    if "advice" in metrics:
+        console.print(metrics["advice"])
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Table:

@@ -7,7 +7,7 @@ from viewlearn.cli import VERBS
 from viewlearn.settings import FinetuneSettings, PretrainSettings, read_recipe
 
 RECIPE = "head: balanced-mse\nlearning_rate: 1e-3\nlevels: [no, mild, sévère]\nflip: false\n"
-NEEDED = {"data": "labels.csv", "run": "run", "images": "images", "name": "gaps"}
+NEEDED = {"runs": ["a", "b"], "data": "labels.csv", "run": "run", "images": "images", "name": "gaps"}
 RECIPES = sorted((Path(__file__).parents[2] / "configs").rglob("*.yaml"))
 
 

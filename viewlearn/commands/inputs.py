@@ -21,15 +21,18 @@ MOVING_MNIST = "moving-mnist"
 Kind = TypeVar("Kind", bound=ImageSettings)
 
 
-def open_data(settings: DataSettings, size: Preprocessing | Callable[[Size, int], Size], **options: Any) -> Dataset:
-    """`size` and `options` are those of `load_dataset`."""
+def open_data(
+    settings: DataSettings, size: Preprocessing | Callable[[Size, int], Size], echo: bool = True, **options: Any
+) -> Dataset:
+    """`size` and `options` are those of `load_dataset`. `echo` prints its notes."""
     if settings.data == MOVING_MNIST:
         from viewlearn.data.moving_mnist import still_frames  # It needs torch, and `check` does without.
 
         dataset = still_frames(settings)
     else:
         dataset = load_dataset(settings.data, size=size, **settings.data_options() | options)
-    _echo(dataset.notes)
+    if echo:
+        _echo(dataset.notes)
     return dataset
 
 

@@ -9,7 +9,7 @@ from viewlearn.data.tables import Column, Table, header_key
 from viewlearn.errors import InputError, NoSuchColumn
 
 TARGET_HEADER = re.compile(r"(target|label)s?")
-BOOKKEEPING = re.compile(r"|#|id|idx|index|row|no|nr|unnamed:\d+|(note|comment|remark)s?|description|url")
+BOOKKEEPING = re.compile(r"|#|id|idx|index|row|no|nr|unnamed:\d+|(note|comment|remark)s?|description|url|suggested")
 
 _SPLIT = re.compile(r"(data)?split|partition")
 _PERHAPS_SPLIT = re.compile(r".*(set|split|fold|partition|phase|usage|use|part|stage|mode)(name|type)?")

@@ -7,6 +7,8 @@ import numpy as np
 
 from viewlearn.data.preprocessing import Preprocessing
 
+SUGGESTED_COLUMN = "suggested"  # Marks the rows that `suggest` chose
+
 
 @dataclass(frozen=True)
 class Target:
@@ -40,6 +42,14 @@ class Dataset:
     files: list[str] = field(default_factory=list)  # Absolute paths, where the images are files
     columns: dict[str, list[str]] = field(default_factory=dict)  # The table's columns as text, by their headers
     group_names: list[str] = field(default_factory=list)  # The user's own name, or else one image's name
+    group_column: str = ""  # The header of the column that named the groups
+    extra: int = 0  # How many of the last rows came from `unlabeled`
+
+    @property
+    def suggested(self) -> np.ndarray:
+        """(N,) whether `suggest` chose a row. Such rows are no random sample."""
+        cells = self.columns.get(SUGGESTED_COLUMN) or [""] * len(self.hashes)
+        return np.array([cell.lower() in ("yes", "true", "1") for cell in cells], bool)
 
     @property
     def labeled(self) -> np.ndarray:

@@ -33,7 +33,7 @@ class Findings:
     dataset: Dataset | None = None
 
 
-def load_dataset(data: str | Path, **options: Any) -> Dataset:
+def load_dataset(data: str | Path | None, **options: Any) -> Dataset:
     """The data set that `check_dataset` finds, or an `InputError` that lists its problems."""
     findings = check_dataset(data, **options)
     if findings.dataset is None:
@@ -45,9 +45,10 @@ def load_dataset(data: str | Path, **options: Any) -> Dataset:
 
 
 def check_dataset(
-    data: str | Path,
+    data: str | Path | None,
     *,
     size: SizeRule | Preprocessing,
+    more_labels: Sequence[Path] = (),
     target: str | Sequence[str] = (),
     group: str | None = None,
     levels: Levels = (),
@@ -63,7 +64,8 @@ def check_dataset(
     `size` is that of the stored images, a function that chooses it, or a saved model's preprocessing. `target` names
     one or more columns, and `group` a column or a part of the paths. `levels` and `period` may be dictionaries by
     target. Without `draw_splits`, all that the data does not hold out itself is train. With `known`, the targets of
-    a saved model, labels are read as that model's, and nothing is asked about groups.
+    a saved model, labels are read as that model's, and nothing is asked about groups. `more_labels` are further
+    tables with the same targets. With no `data`, the `unlabeled` images are all there is.
     """
     names = (target,) if isinstance(target, str) else tuple(target)
     hints = known[0].levels if known else () if isinstance(levels, Mapping) else tuple(levels)
@@ -71,7 +73,7 @@ def check_dataset(
         if known and names and len(names) != len(known):
             raise InputError(f"--target must name a column for each of {', '.join(one.name for one in known)}.")
         choices = Choices(names, group, hints, tuple(one.name for one in known))
-        own, extra = list_images(data, unlabeled, images, choices)
+        own, extra = list_images(data, unlabeled, images, choices, more_labels)
         if not own.entries:
             return Findings(tuple(own.notes), tuple(own.problems + extra.problems))
         labels = read_labels(own, levels, period, known)
@@ -140,6 +142,8 @@ def _examine(
         files=files if len(files) == len(entries) else [],
         columns={name: cells + blanks for name, cells in own.columns.items()},
         group_names=name_groups(groups, [entry.group for entry in entries], names),
+        group_column=own.group_column,
+        extra=len(extra.entries),
     )
     return Findings(notes, (), leaks, dataset)
 

@@ -4,12 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from viewlearn.data.columns import find_column
 from viewlearn.data.files import images_under
 from viewlearn.data.folder_listing import list_folder
 from viewlearn.data.group_columns import is_attribute
 from viewlearn.data.group_paths import PathRule, doubt_about_paths, groups_of_others, path_rule
+from viewlearn.data.groups import NO_GROUP
 from viewlearn.data.listing import Choices, Entry, Listing
-from viewlearn.data.paths import open_table
+from viewlearn.data.paths import LocatedTable, open_table
 from viewlearn.data.stl10 import list_stl10
 from viewlearn.data.table_listing import list_table, list_unlabeled_table
 from viewlearn.data.tables import Column
@@ -17,10 +19,18 @@ from viewlearn.errors import InputError
 
 
 def list_images(
-    data: str | Path, unlabeled: str | Path | None, images: str | Path | None, choices: Choices
+    data: str | Path | None,
+    unlabeled: str | Path | None,
+    images: str | Path | None,
+    choices: Choices,
+    more_labels: Sequence[Path] = (),
 ) -> tuple[Listing, Listing]:
     """The listings of `data` and of `unlabeled`. `images` is the folder in which the table's images are."""
-    path, folder = Path(data).expanduser(), Path(images).expanduser() if images else None
+    folder = Path(images).expanduser() if images else None
+    if data is None:
+        assert unlabeled
+        return _list_unlabeled(Path(unlabeled).expanduser(), folder, choices, Listing()), Listing()
+    path = Path(data).expanduser()
     if str(data) == "stl10" and not path.exists():
         own = list_stl10()
     elif not path.is_dir():
@@ -32,7 +42,8 @@ def list_images(
     extra = _list_unlabeled(Path(unlabeled).expanduser(), folder, choices, own) if unlabeled else Listing()
     # Named as the data's own images are, so that one name means one file.
     home = f"{path.resolve() if path.is_dir() else path.resolve().parent}{os.sep}"
-    for entry in extra.entries:
+    added = [entry for table in more_labels for entry in _add_labels(own, table, folder, choices)]
+    for entry in added + extra.entries:
         entry.name = str(entry.source).removeprefix(home)
     if own.group_column:
         _extend_groups(own, extra)
@@ -45,10 +56,32 @@ def list_images(
     return own, extra
 
 
+def _add_labels(own: Listing, path: Path, images: Path | None, choices: Choices) -> list[Entry]:
+    """Appends a further table to `own`, and returns its entries."""
+    located = _open_beside_or_in(path, images)
+    grouped = own.group_column and find_column(located.table, own.group_column, "--group")
+    names = own.target_names
+    if not names:
+        raise InputError(f"--more-labels adds to labeled data, and this has no target. Give {path} as DATA instead.")
+    more = list_table(located, Choices(names, own.group_column if grouped else NO_GROUP, choices.levels, names))
+    blanks, more_blanks = [""] * len(own.entries), [""] * len(more.entries)
+    own.columns = {
+        name: own.columns.get(name, blanks) + more.columns.get(name, more_blanks) for name in own.columns | more.columns
+    }
+    own.entries += more.entries
+    own.notes += more.notes
+    own.problems += more.problems
+    return more.entries
+
+
 def _list_unlabeled(path: Path, images: Path | None, choices: Choices, own: Listing) -> Listing:
     if path.is_dir():
         entries = [Entry(name, file, f"{path}/{name}") for name, file in images_under(path)]
         return Listing(entries, notes=[f"{path}: {len(entries):,} unlabeled images."])
+    return list_unlabeled_table(_open_beside_or_in(path, images), choices.group, own)
+
+
+def _open_beside_or_in(path: Path, images: Path | None) -> LocatedTable:
     try:
         located = open_table(path)
     except InputError:
@@ -57,7 +90,7 @@ def _list_unlabeled(path: Path, images: Path | None, choices: Choices, own: List
         located = None
     if not located or (images and not any(isinstance(file, str) for file in located.files)):
         located = open_table(path, images)
-    return list_unlabeled_table(located, choices.group, own)
+    return located
 
 
 def _take_groups(rule: PathRule, own: Listing, extra: Listing) -> None:

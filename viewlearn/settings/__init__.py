@@ -4,22 +4,28 @@ from viewlearn.settings.base import Settings, read_recipe
 from viewlearn.settings.checking import CheckSettings
 from viewlearn.settings.data import DataSettings
 from viewlearn.settings.inference import (
+    CompareSettings,
     EmbedSettings,
     EvaluateSettings,
+    ExplainSettings,
     ExportSettings,
     PredictSettings,
     ResumeSettings,
 )
+from viewlearn.settings.labels import AuditSettings, SuggestSettings
 from viewlearn.settings.pipelines import DemoSettings, FitSettings, StudySettings
 from viewlearn.settings.shared import RunSettings, TrainingSettings
 from viewlearn.settings.stages import FinetuneSettings, PretrainSettings, ProbeSettings, ViewsSettings
 
 __all__ = [
+    "AuditSettings",
     "CheckSettings",
+    "CompareSettings",
     "DataSettings",
     "DemoSettings",
     "EmbedSettings",
     "EvaluateSettings",
+    "ExplainSettings",
     "ExportSettings",
     "FinetuneSettings",
     "FitSettings",
@@ -30,6 +36,7 @@ __all__ = [
     "RunSettings",
     "Settings",
     "StudySettings",
+    "SuggestSettings",
     "TrainingSettings",
     "ViewsSettings",
     "read_recipe",

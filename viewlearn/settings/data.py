@@ -1,5 +1,6 @@
 """The options that say which data to read, and how."""
 
+import os
 import re
 from typing import Annotated, Any, ClassVar
 
@@ -40,6 +41,10 @@ class DataSettings(Settings):
 
     data: NameOrPath
     """A table, a folder, or a named set: stl10 or moving-mnist."""
+    more_labels: Annotated[
+        tuple[Location, ...], BeforeValidator(lambda paths: (paths,) if isinstance(paths, str | os.PathLike) else paths)
+    ] = ()
+    """A further table of labels, such as one from `suggest`; repeat it for several."""
     unlabeled: Location | None = None
     """A folder of further images, without labels."""
     images: Location | None = None
@@ -82,5 +87,5 @@ class DataSettings(Settings):
 
     def data_options(self) -> dict[str, Any]:
         """The arguments of `load_dataset` that these settings give."""
-        names = ("target", "group", "levels", "period", "unlabeled", "images", "split_seed")
+        names = ("more_labels", "target", "group", "levels", "period", "unlabeled", "images", "split_seed")
         return {name: getattr(self, name) for name in names}

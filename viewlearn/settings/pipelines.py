@@ -13,7 +13,19 @@ class FitSettings(RunSettings):
 
     verb = "fit"
     outdates: ClassVar[dict[str, str]] = dict.fromkeys(
-        ("data", "unlabeled", "target", "minutes", "encoder", "init", "backbones", "adviser", "image_size"), "plan"
+        (
+            "data",
+            "more_labels",
+            "unlabeled",
+            "target",
+            "minutes",
+            "encoder",
+            "init",
+            "backbones",
+            "adviser",
+            "image_size",
+        ),
+        "plan",
     )
 
     minutes: PositiveFloat = 20
