@@ -20,6 +20,7 @@ from viewlearn.selection.candidate import Candidate
 from viewlearn.selection.weighing import choose, scored_rows
 from viewlearn.sizes import side_of
 
+FEW_LABELS = 500
 ZOOM = 1.5  # From one image size to the next
 MOST_ENLARGED = 1.2  # Beyond the images' own size
 LEAST_GAIN_FROM_ZOOM = 0.05  # Of the variance left unexplained. Every later learner pays for the larger size.
@@ -78,7 +79,10 @@ class Search:
                 break
             best = larger
         self.views = ViewChoice.of(self.problem, best, self.budget)
-        yield Shared(best, self.views.second_view, share=self._share_of_seconds(0.2, at_least=12))
+        # What unlabeled images add falls as the labels grow in number, and so does their share of the time.
+        scarcity = min(FEW_LABELS / len(self.problem.rows), 1) ** 0.5
+        yield (shared := Shared(best, self.views.second_view, self._share_of_seconds(0.2 * scarcity, at_least=12)))
+        sharing_pays = scarcity == 1 or self._unexplained(shared) < self._unexplained(best)
 
         # Where grids of middle layers beat the last layer, the target is in details that the backbones were not
         # trained to tell, and tuning gains most. Otherwise more backbones do.
@@ -87,8 +91,9 @@ class Search:
         if in_details:
             yield from tuned[:1]
         for start in others:
-            yield (frozen := self._like(best, start, best.backbone.zoom, share=0.25))
-            yield Shared(frozen, self.views.second_view, share=0.12)
+            yield (frozen := self._like(best, start, best.backbone.zoom, share=0.3))
+            if sharing_pays:
+                yield Shared(frozen, self.views.second_view, share=0.12)
         yield from tuned[int(in_details) :]
         if not (pretrained := any(candidate.network.bfloat16 for candidate in self.candidates)):
             yield Tuned("Our encoder, from scratch", own_start(self.problem), (0,), self.views.for_tuning, share=0.3)
