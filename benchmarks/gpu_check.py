@@ -54,7 +54,7 @@ class Checks:
         return [
             *(self.check, self.views, self.pretrain, self.finetune, self.probe, self.fit, self.predict, self.embed),
             *(self.evaluate, self.export, self.resume_in_fp16, self.study, self.demo, self.default_backbones),
-            *(self.compiling, self.two_gpus),
+            *(self.audit, self.explain, self.compare, self.suggest, self.compiling, self.two_gpus),
         ]
 
     @cached_property
@@ -111,6 +111,18 @@ class Checks:
     def evaluate(self) -> str:
         return _test_error(self._run("evaluate", self.folder / "fit", self.table))
 
+    def audit(self) -> str:
+        return self._run("audit", self.folder / "fit", name="audit.csv", count=4).path.name
+
+    def explain(self) -> str:
+        return self._run("explain", self.folder / "fit", self.folder / "images" / "00000.png").path.name
+
+    def compare(self) -> str:
+        return self._run("compare", self.folder / "fit", self.folder / "finetune", name="compared.html").path.name
+
+    def suggest(self) -> str:
+        return self._run("suggest", self.folder / "fit", self.folder / "images", name="next.csv", count=4).path.name
+
     def export(self) -> str:
         form = "safetensors" if self.tiny else "onnx"
         return (
@@ -140,7 +152,9 @@ class Checks:
         """The networks of a default `fit`, with random weights in place of the download."""
         create = timm.create_model
         options = {"minutes": 0.05, "backbones": "timm/resnet18", "image_size": 32} if self.tiny else {"minutes": 0.5}
-        with patch.object(timm, "create_model", lambda name, _, **given: create(name, False, **given)):
+        with patch.object(
+            timm, "create_model", lambda name, *_, **given: create(name, **given | {"pretrained": False})
+        ):
             return _fitted(self._run("fit", self.table, name="default-fit", **options))
 
     def compiling(self) -> str:

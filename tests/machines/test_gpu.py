@@ -1,5 +1,6 @@
 """Every verb on a pretended GPU. It finds tensors on the wrong device, and says nothing of kernels or speed."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from unittest.mock import Mock
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 import timm
 import torch
+from PIL import Image
 
 import viewlearn
 from viewlearn import hardware
@@ -66,6 +68,13 @@ def test_fit_runs_every_learner_and_its_model_predicts_as_on_the_cpu(gpu, briefl
     viewlearn.embed(result.path, table, out=tmp_path / "f.npz")
     viewlearn.evaluate(result.path, table, out=tmp_path / "evaluation")
     viewlearn.export(result.path, format="safetensors", out=tmp_path / "w.safetensors")
+    viewlearn.audit(result.path, count=2, out=tmp_path / "audit.csv")
+    viewlearn.explain(result.path, table.parent / "images" / "000.png", cells=3, out=tmp_path / "explained")
+    viewlearn.compare(result.path, shutil.copytree(result.path, tmp_path / "copy"), out=tmp_path / "compared.html")
+    (more := tmp_path / "more").mkdir()
+    for number, picture in enumerate(np.random.default_rng(0).integers(256, size=(8, 24, 24, 3), dtype="u1")):
+        Image.fromarray(picture).save(more / f"{number}.png")
+    viewlearn.suggest(result.path, more, count=2, out=tmp_path / "next.csv")
     assert gpu.waits
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(hardware, "has_gpu", lambda: False)
@@ -76,7 +85,7 @@ def test_fit_runs_every_learner_and_its_model_predicts_as_on_the_cpu(gpu, briefl
 def test_fit_runs_from_pretrained_weights(gpu, briefly, graded, tmp_path, monkeypatch):
     create = timm.create_model
     narrow = {"pretrained": False, "channels": (8, 8, 8, 8)}
-    monkeypatch.setattr(timm, "create_model", lambda name, _, **options: create(name, **options | narrow))
+    monkeypatch.setattr(timm, "create_model", lambda name, *_, **options: create(name, **options | narrow))
     monkeypatch.setattr("viewlearn.learners.chain.Chain.fit", lambda *_: [])
     options = {"backbones": "timm/resnet18.tv_in1k", "levels": "small,medium,large", "image_size": 32}
     result = viewlearn.fit(graded, out=tmp_path, **options)
