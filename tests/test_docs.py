@@ -1,4 +1,4 @@
-"""What a new user meets first: the README, the notebooks and an installed copy."""
+"""What a new user meets first: the README, the guide, the notebooks and an installed copy."""
 
 import os
 import re
@@ -31,6 +31,25 @@ def test_the_readmes_examples_run(table, tmp_path, monkeypatch):
         assert main(words + ["--minutes", "0.2", "--init", "none"] * (words[0] == "fit")) == 0
     for block in blocks("python"):
         exec(block, {})
+
+
+def test_the_guide_runs_and_prints_what_it_shows(tmp_path, monkeypatch, capsys):
+    def opening(line):
+        """Figures differ between machines, and with them the later words of a verdict."""
+        return re.findall(r"[A-Za-z]+", line.partition(",")[0])[:2]
+
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL):
+        printed = [opening(line) for line in "".join(capsys.readouterr()).splitlines()]
+        if language == "python":
+            exec(block, names)
+        elif language == "sh":
+            assert main(shlex.split(block)[1:]) == 0
+        else:
+            assert block and not [line for line in block.splitlines() if opening(line) not in printed]
+    assert len(Path("round-2/out-of-fold.csv").read_text().splitlines()) == 1 + 400
+    assert Path("suspects.html").exists()
 
 
 def test_links_between_pages_lead_somewhere():
