@@ -20,7 +20,7 @@ def test_help_lists_every_setting(verb, capsys):
     assert caught.value.code == 0
     for name in set(verb.model_fields) - set(verb.positional):
         hidden = name in MOVING_MNIST_OPTIONS and verb.verb != "study"
-        assert (f"--{name.replace('_', '-')}" in shown) != hidden
+        assert (verb.flag(name) in shown) != hidden
     if verb.verb == "fit":
         assert shown.index("--minutes") < shown.index("more options") < shown.index("--split-seed")
 

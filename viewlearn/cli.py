@@ -48,6 +48,8 @@ METAVARS = {
     "levels": "A,B,C",
     "unlabeled": "FOLDER",
     "images": "FOLDER",
+    "folder": "FOLDER",
+    "more_labels": "TABLE",
     "out": "PATH",
     "minutes": "N",
     "epochs": "N",
