@@ -49,7 +49,6 @@ METAVARS = {
     "unlabeled": "FOLDER",
     "images": "FOLDER",
     "folder": "FOLDER",
-    "more_labels": "TABLE",
     "out": "PATH",
     "minutes": "N",
     "epochs": "N",
