@@ -158,3 +158,31 @@ def test_macos_finds_the_same_neighbors_without_faiss(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setitem(sys.modules, "faiss", None)
     np.testing.assert_allclose(neighbors.nearest(bank, queries, 5), expected, atol=1e-4)
+
+
+def test_every_verb_takes_several_targets_with_words_and_classes(home, tmp_path):
+    words = np.array(["none", "slight", "mild", "bad", "worst"])
+    for name in ("labels", "new"):
+        table = pd.read_csv(home / f"{name}.csv")
+        table = table.assign(kind=np.where(table["grade"] > 1, "=on", "off"), grade=words[table["grade"]])
+        table.assign(kind=table["kind"].mask(table.index % 7 == 0)).to_csv(home / f"{name}-words.csv", index=False)
+    options = {"target": ["grade", "kind"], "levels": {"grade": list(words)}} | QUICK
+    run, new = viewlearn.fit(home / "labels-words.csv", out=tmp_path / "run", **options).path, home / "new-words.csv"
+    suspects = pd.read_csv(viewlearn.audit(run, out=tmp_path / "suspects.csv").path)
+    assert set(suspects.query("target == 'grade'")["path"][:2]) == set(WRONG)
+    suggested = pd.read_csv(viewlearn.suggest(run, new, count=3, out=tmp_path / "next.csv").path)
+    assert list(suggested) == ["path", "grade", "kind", "patient", "suggested"]
+    scores = viewlearn.evaluate(run, new, by="site", threshold="grade=Mild", out=tmp_path / "scores").metrics["targets"]
+    assert scores["grade"]["threshold"]["positives"] == 36 and "threshold" not in scores["kind"]
+    paired = viewlearn.compare(run, run, out=tmp_path / "paired").metrics["targets"]
+    assert paired["kind"]["runs"]["run (1)"]["all"]["accuracy"] > 0.9
+    viewlearn.explain(run, home / "images/084.png", out=tmp_path / "why")
+    assert all(map(at_the_patch, np.load(tmp_path / "why/heat-maps.npz")["heat"][0]))
+
+
+def test_a_first_batch_is_read_by_fit_which_warns(home, tmp_path):
+    path = viewlearn.suggest("none", home / "images", count=30, out=tmp_path / "first.csv").path
+    table = pd.read_csv(path)
+    table.assign(label=pd.to_numeric(table["path"].str[-7:-4], errors="coerce") % 5).to_csv(path, index=False)
+    metrics = viewlearn.fit(path, unlabeled=home / "images", out=tmp_path / "run", **QUICK).metrics
+    assert any("figures include them" in warning for warning in metrics["warnings"])

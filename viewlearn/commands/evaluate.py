@@ -25,6 +25,7 @@ from viewlearn.selection.subsets import detection, subset_scores, threshold_valu
 from viewlearn.settings import DataSettings, EvaluateSettings
 
 MOST_SUBSETS = 50
+UNUSED_COLUMNS = "Columns not used"
 ABOUT_SPLITS = re.compile(r"(train|val|test): |No training image has ")
 
 
@@ -51,6 +52,8 @@ def evaluate(run: str | Path | None = None, data: Any = None, **options: Any) ->
             f"All {len(rows):,} labeled images are scored.",
         )
         dataset = replace(dataset, notes=notes, splits=np.where(dataset.labeled, "test", "train"))
+    if column:
+        dataset = replace(dataset, notes=tuple(note for note in dataset.notes if not note.startswith(UNUSED_COLUMNS)))
     say(*dataset.notes)
     chosen = int(dataset.suggested[rows].sum())
     warnings = [f"`suggest` chose {chosen:,} of these images: the figures are not those of a random sample."] * bool(

@@ -7,6 +7,7 @@ its networks and heads. Gradients would be zero wherever a closed-form head is s
 from itertools import product
 
 import numpy as np
+from PIL import Image
 
 from ordinal.indicators import indicators
 from viewlearn.models.model import Encoded, Model
@@ -18,14 +19,14 @@ def heat_maps(model: Model, pixels: np.ndarray, background: np.ndarray, cells: i
     Patches of 2 × 2 cells give way to the `background` (H, W, 3), and a cell gets the mean over those that hold it.
     For classes and circles, the prediction's probability stands in for its value.
     """
-    rows, columns = (np.linspace(0, side, cells + 1).round().astype(int) for side in pixels.shape[:2])
     corners = list(product(range(cells - 1), repeat=2))
     variants = np.repeat(pixels[None], 1 + len(corners), axis=0)
-    covers = np.zeros((len(corners), cells, cells))
+    covers = np.zeros((len(corners), cells, cells), np.float32)
     for variant, cover, (top, left) in zip(variants[1:], covers, corners, strict=True):
-        patch = slice(rows[top], rows[top + 2]), slice(columns[left], columns[left + 2])
-        variant[patch] = background[patch]
         cover[top : top + 2, left : left + 2] = 1
+        # Its rim fades over one cell. A network would respond to a sharp seam, wherever that lay.
+        soft = np.asarray(Image.fromarray(cover).resize(pixels.shape[1::-1], Image.Resampling.BILINEAR))[..., None]
+        variant[:] = np.rint((1 - soft) * pixels + soft * background)
     responses = _responses(model, model.encode(variants, np.arange(len(variants))))
     return np.tensordot(responses[:, :1] - responses[:, 1:], covers / covers.sum(0), 1)
 
