@@ -53,7 +53,7 @@ def test_the_digit_bounces_inside_the_canvas_at_its_speed(plain):
 
 @pytest.mark.parametrize("shared", [("digit",), ("background",), ("position",), ("digit", "position")])
 def test_views_share_the_chosen_factors_and_no_others(plain, shared):
-    clips, image = ClipAndFrame(plain, shared, frames=3, size=64)(torch.empty(100))
+    clips, image = ClipAndFrame(plain, shared, frames=3, size=(64, 64))(torch.empty(100))
     before, after = (factors_of((view[:, 0] * 255).round()) for view in (clips[:, -1], image))
     for name in before:
         apart = (before[name] - after[name]).abs().reshape(100, -1).amax(1)

@@ -6,6 +6,7 @@ from itertools import count
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 import ordinal
@@ -211,17 +212,19 @@ def test_offline_it_goes_on_without_the_pretrained_weights(gray, tmp_path, capsy
 def test_the_default_networks_are_frozen_tuned_saved_and_loaded(unsplit, discs, tmp_path, monkeypatch):
     monkeypatch.setattr("viewlearn.models.towers.hub_source", lambda *_: None)  # Random weights stand in.
     monkeypatch.setenv("VIEWLEARN_CACHE", str(tmp_path / "cache"))
-    ends = {"frozen: images": 60, "folds": 1, "steps": 2}
+    ends = {"frozen: images": 80, "folds": 1, "steps": 2}
     answer = lambda _, name, choose: next((value for end, value in ends.items() if name.endswith(end)), 0)  # noqa: E731
     monkeypatch.setattr(Budget, "decide", answer)
     monkeypatch.setattr("viewlearn.selection.ensemble.choose", lambda _, all: dict.fromkeys(all, 1 / len(all)))
-    table, second = unsplit(discs[0][:60], discs[1][:60]), "timm/vit_small_patch14_dinov2.lvd142m"
+    table, second = unsplit(discs[0][:80], discs[1][:80]), "timm/vit_small_patch14_dinov2.lvd142m"
     result = viewlearn.fit(table, image_size=32, adviser=second, out=tmp_path / "run")
     members = json.loads((result.path / "model" / "model.json").read_text())["members"]
     assert len(members) == 4 and {tuple(member["encoder"]["image_size"]) for member in members} == {(32, 32), (42, 42)}
     together = result.model.predict(discs[0][100:120])["prediction"]
     assert result.model.predict(Image.fromarray(discs[0][105]))["prediction"][0] == pytest.approx(together[5], abs=0.01)
     assert np.corrcoef(together.astype(float), discs[1][100:120])[0, 1] > 0.7
+    exact = viewlearn.load(result.path, exact=True).predict(discs[0][100:120])["prediction"].astype(float)
+    np.testing.assert_allclose(exact, result.model(torch.from_numpy(np.stack(discs[0][100:120]))).detach(), atol=1e-3)
     assert len(list((tmp_path / "cache" / "features").iterdir())) == 2
 
 

@@ -16,7 +16,7 @@ def predict(run: str | Path | None = None, images: Images = None, **options: Any
     """Write predictions to a CSV file. For a DataFrame, use `load(run).predict(images)`."""
     settings, images = image_settings(PredictSettings, images, run=run, **options)
     out = free_file(settings.out or Path("predictions.csv").absolute(), settings.overwrite)
-    model = load(settings.run)
+    model = load(settings.run, exact=settings.exact)
     announce_hardware(training=False)
     predictions = model.predict(images, settings.probabilities, folder=settings.folder, sharded=True)
     if hardware.rank():

@@ -21,6 +21,7 @@ from viewlearn.selection.weighing import choose, scored_rows
 from viewlearn.sizes import side_of
 
 FEW_LABELS = 500
+FEWEST_LABELS_TO_TUNE = 80  # With fewer, a trained network falls far behind frozen pretrained ones.
 ZOOM = 1.5  # From one image size to the next
 MOST_ENLARGED = 1.2  # Beyond the images' own size
 LEAST_GAIN_FROM_ZOOM = 0.05  # Of the variance left unexplained. Every later learner pays for the larger size.
@@ -80,24 +81,27 @@ class Search:
             best = larger
         self.views = ViewChoice.of(self.problem, best, self.budget)
         # What unlabeled images add falls as the labels grow in number, and so does their share of the time.
-        scarcity = min(FEW_LABELS / len(self.problem.rows), 1) ** 0.5
+        scarcity = min((FEW_LABELS / len(self.problem.rows)) ** 0.5, 2)
         yield (shared := Shared(best, self.views.second_view, self._share_of_seconds(0.2 * scarcity, at_least=12)))
-        sharing_pays = scarcity == 1 or self._unexplained(shared) < self._unexplained(best)
+        sharing_pays = scarcity >= 1 or self._unexplained(shared) < self._unexplained(best)
 
         # Where grids of middle layers beat the last layer, the target is in details that the backbones were not
         # trained to tell, and tuning gains most. Otherwise more backbones do.
         in_details = 2 * sum(kinds[0].cells > 1 for kinds in best.kinds) >= len(best.kinds)
-        tuned = self._tuned(best, in_details)
+        pretrained = best.backbone.start.pretrained
+        trains = not pretrained or len(self.problem.rows) >= FEWEST_LABELS_TO_TUNE
+        tuned = self._tuned(best, in_details) if trains else []
         if in_details:
             yield from tuned[:1]
         for start in others:
             yield (frozen := self._like(best, start, best.backbone.zoom, share=0.3))
             if sharing_pays:
-                yield Shared(frozen, self.views.second_view, share=0.12)
+                yield Shared(frozen, self.views.second_view, share=0.12 * max(scarcity, 1))
         yield from tuned[int(in_details) :]
-        if not (pretrained := any(candidate.network.bfloat16 for candidate in self.candidates)):
+        if not pretrained:
             yield Tuned("Our encoder, from scratch", own_start(self.problem), (0,), self.views.for_tuning, share=0.3)
-        yield Chain(self.views, share=1.0, fewest_seconds=180 if pretrained else 15)
+        if trains:
+            yield Chain(self.views, share=1.0, fewest_seconds=180 if pretrained else 15)
 
     def _like(self, measured: Frozen, start: Initialization, zoom: float, share: float) -> Frozen:
         """Another frozen backbone, whose time is foreseen from a `measured` one."""

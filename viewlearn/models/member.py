@@ -63,6 +63,7 @@ class Member(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder, self.name, self.mirror, self.bfloat16 = encoder, name, mirror, bfloat16
+        self.exact = False  # Whether to run in float32 even so
         self.readouts = cast(list[Readout], nn.ModuleList(readouts))
         if bfloat16:
             cast(PlainEncoder, encoder).tower.bfloat16().float()
@@ -90,13 +91,13 @@ class Member(nn.Module):
 
     def encode(self, images: Tensor) -> Tensor:
         """The features of images (N, 3, *image_size) in [0, 1], as fast as this member allows. Call `prepare` first."""
-        return self._encoded(self._fastest[0], images)
+        return self._encoded(self._running, images)
 
     def prepare(self) -> None:
         """Put it on the device for inference, before threads share it. Its weights must not change afterwards."""
         hardware.reuse_memory()
         self.to(hardware.device()).eval()
-        self._fastest[0].to(hardware.device()).eval()
+        self._running.to(hardware.device()).eval()
 
     def features(
         self, pixels: np.ndarray, rows: np.ndarray, view: Callable[[Tensor, np.ndarray], Tensor] | None = None
@@ -118,6 +119,10 @@ class Member(nn.Module):
         """A CPU is fastest on batches that stay in its cache, and a GPU on large ones."""
         pixels = 2**18 if hardware.device().type == "cpu" else 2**23
         return max(pixels // int(np.prod(self.encoder.config.image_size)), 4)
+
+    @property
+    def _running(self) -> Encoder:
+        return self.encoder if self.exact else self._fastest[0]
 
     @cached_property
     def _fastest(self) -> tuple[Encoder]:

@@ -38,10 +38,11 @@ def save(model: Model, folder: Path) -> None:
     write_text(folder / "model.json", json.dumps(model.config.model_dump(mode="json")) + "\n")
 
 
-def load(run: str | Path, encoder: torch.nn.Module | None = None) -> Model:
+def load(run: str | Path, encoder: torch.nn.Module | None = None, *, exact: bool = False) -> Model:
     """The model of a run folder, or of a `model/` folder by itself.
 
     A model holds no code. One that was trained with a module of your own needs such a module as `encoder`.
+    With `exact` it computes in float32, as its ONNX file does, also where bfloat16 would be faster.
     """
     run = Path(run).expanduser()
     folder = run if (run / "model.json").exists() else run / "model"
@@ -50,13 +51,16 @@ def load(run: str | Path, encoder: torch.nn.Module | None = None) -> Model:
     if not (folder / "model.json").exists():
         raise InputError(f"{run} is not a run folder: it has no model/model.json")
     try:
-        return _read(folder, encoder)
+        model = _read(folder, encoder)
     except InputError:
         raise
     except (ValueError, TypeError, LookupError, RuntimeError, OSError, SafetensorError) as error:
         cause = " ".join(str(error).split())[:200]
         fault = "is damaged" if encoder is None else "was trained with another encoder, or is damaged"
         raise InputError(f"the model in {folder} {fault}: {cause}") from error
+    for member in model.members:
+        member.exact = exact
+    return model
 
 
 def _read(folder: Path, encoder: torch.nn.Module | None) -> Model:

@@ -53,7 +53,7 @@ class Settings(BaseModel):
         try:
             return cls(**{name: cls._spelled(name, value) for name, value in given.items()})
         except ValidationError as error:
-            raise InputError("; ".join(map(cls._explain, error.errors()))) from None
+            raise InputError("; ".join(dict.fromkeys(map(cls._explain, error.errors())))) from None
 
     @classmethod
     def flag(cls, name: str) -> str:

@@ -42,6 +42,8 @@ class PredictSettings(ImageSettings):
 
     probabilities: bool = False
     """Add a column for each grade or class."""
+    exact: bool = False
+    """Compute in float32, as the ONNX file does, also where bfloat16 would be faster."""
 
 
 class EmbedSettings(ImageSettings):
