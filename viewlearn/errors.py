@@ -9,6 +9,10 @@ class TrainingError(RuntimeError):
     """Training stopped before its end. The last good checkpoint is kept."""
 
 
+class Diverged(TrainingError):
+    """The loss or a weight stopped being finite."""
+
+
 class NoWeights(InputError):
     """Pretrained weights could not be downloaded."""
 

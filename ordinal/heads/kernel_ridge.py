@@ -137,6 +137,12 @@ def _left_out(residuals: Tensor, basis: Tensor, shares: Tensor, groups: np.ndarr
     for size in np.unique(sizes):
         rows = order[sizes[groups[order]] == size].reshape(-1, size)
         block = basis[rows]
+        if size > basis.shape[1]:  # By Woodbury's identity, a huge group needs a system no larger than the basis.
+            gram = block.transpose(1, 2) @ block
+            for residual, share in zip(residuals, shares, strict=True):
+                inner = torch.linalg.solve((1 / share).diag() - gram, block.transpose(1, 2) @ residual[rows])
+                residual[rows] += block @ inner
+            continue
         for residual, share in zip(residuals, shares, strict=True):
             leverage = (block * share) @ block.transpose(1, 2)
             residual[rows] = torch.linalg.solve(torch.eye(int(size)) - leverage, residual[rows])

@@ -13,7 +13,9 @@ import ordinal
 import viewlearn
 from viewlearn import InputError
 from viewlearn.cli import main
+from viewlearn.learners.backbone import title_of
 from viewlearn.learners.budget import Budget
+from viewlearn.models.initialization import Initialization
 from viewlearn.training.loop import Loop
 
 FROZEN = "the small encoder, untrained, at 16 × 16"
@@ -166,7 +168,7 @@ def test_unlabeled_images_teach_what_to_ignore(fit, unsplit):
 
 
 def test_a_run_that_has_seen_labels_is_not_scored_on_them(fit, tuned, table):
-    name = "the small encoder, tuned"
+    name = f"{title_of(Initialization.of(str(tuned.path)))}, tuned"
     plan = CLOSED_FORM | {f"{name}: folds": 5, f"{name}: size": 0, f"{name}: steps": 3}
     assert fit(table, plan, init=tuned.path, backbones="none").metrics["comparison"][name]["all"]["count"] == 40
 
@@ -226,6 +228,50 @@ def test_the_default_networks_are_frozen_tuned_saved_and_loaded(unsplit, discs, 
     exact = viewlearn.load(result.path, exact=True).predict(discs[0][100:120])["prediction"].astype(float)
     np.testing.assert_allclose(exact, result.model(torch.from_numpy(np.stack(discs[0][100:120]))).detach(), atol=1e-3)
     assert len(list((tmp_path / "cache" / "features").iterdir())) == 2
+
+
+def test_a_config_plans_anew_for_a_table_that_has_grown(fit, unsplit, discs, tmp_path):
+    table = unsplit(*discs)
+    everything = pd.read_csv(table)
+    everything[:60].to_csv(table, index=False)
+    first = fit(table, None, minutes=0.01)
+    everything.to_csv(table, index=False)
+    second = viewlearn.fit(config=first.path / "config.yaml", out=tmp_path / "again")
+    assert [run.metrics["out_of_fold"]["all"]["count"] for run in (first, second)] == [60, 200]
+
+
+def test_images_that_were_used_without_labels_can_be_scored_later(fit, unsplit, tmp_path):
+    levels = np.random.default_rng(0).random(400).round(3)
+    table = unsplit(shades(levels), levels)
+    labels = pd.read_csv(table)
+    labels.assign(size=labels["size"][:100]).to_csv(few := table.with_name("few.csv"), index=False)
+    labels[99:].to_csv(later := table.with_name("later.csv"), index=False)  # With one label that it has learned from
+    run = fit(few, CLOSED_FORM | {f"{FROZEN}, shared views: images": 400})
+    assert len(run.model.seen_unlabeled) == 300
+    assert viewlearn.evaluate(run.path, later, out=tmp_path / "scored").metrics["test"]["all"]["count"] == 300
+
+
+def test_train_and_val_may_share_patients_but_test_may_not(fit, table):
+    labels = pd.read_csv(table)  # Each run of five rows is train, train, train, val and test.
+    patients = np.where((labels["split"] == "test") & (labels.index > 4), labels.index + 100, labels.index // 5)
+    labels.assign(patient=patients).to_csv(shared := table.with_name("patients.csv"), index=False)
+    counts = pd.read_csv(fit(shared).path / "splits.csv")["split"].value_counts().to_dict()
+    assert counts == {"train": 117, "test": 40, "val": 39, "excluded": 4}
+
+
+@pytest.mark.parametrize("groups", [np.arange(200) % 2, np.maximum(np.arange(200), 140)], ids=["two", "one huge"])
+def test_few_or_uneven_groups(groups, fit, unsplit, discs):
+    assert fit(unsplit(*discs, video=groups), EVERYTHING, group="video").metrics["learned"]
+
+
+def test_a_learner_that_diverges_is_left_out(fit, table, monkeypatch):
+    monkeypatch.setattr(Loop, "reseed", lambda loop, step: next(loop.parameters()).data.fill_(torch.nan))
+    found = fit(table, TUNED).metrics
+    assert found["learned"] and "diverged" in found["warnings"][0] and SCRATCH not in found["comparison"]
+
+
+def test_labels_that_the_time_left_out_are_said_to_be(fit, table):
+    assert "only 50 of the 160" in fit(table, CLOSED_FORM | {f"{FROZEN}, frozen: images": 50}).metrics["warnings"][0]
 
 
 def test_refusals(fit, unsplit, discs, table, tmp_path):

@@ -45,6 +45,16 @@ def test_fewer_centers_than_samples_predict_about_as_well():
     assert errors[0] < 1 and errors[1] < 1.3 * errors[0]
 
 
+def test_a_group_larger_than_the_basis_is_left_out_like_any_other():
+    random = np.random.default_rng(0)
+    basis, residuals = torch.linalg.qr(torch.tensor(random.normal(size=(30, 4))))[0], random.normal(size=(1, 30, 2))
+    share, groups = torch.tensor([0.9, 0.7, 0.5, 0.1]).double(), np.arange(30) // 20
+    expected = np.linalg.solve(np.eye(20) - ((basis[:20] * share) @ basis[:20].T).numpy(), residuals[0, :20])
+    np.testing.assert_allclose(
+        kernel_ridge._left_out(torch.tensor(residuals), basis, share[None], groups)[0, :20], expected
+    )
+
+
 def test_copies_in_one_group_do_not_vouch_for_each_other():
     random = np.random.default_rng(0)
     features, targets = random.normal(size=(50, 40)).repeat(2, 0), random.integers(5, size=50).repeat(2)

@@ -119,7 +119,7 @@ def _on_data(settings: DataSettings, models: Sequence[Model]) -> _Basis:
     rows = reduce(np.intersect1d, (rows_to_score(dataset, split) for dataset, split in opened))
     seen = np.zeros(len(rows), bool)
     for model, (dataset, _) in zip(models, opened, strict=True):
-        seen |= np.isin(dataset.groups[rows], dataset.groups[np.isin(dataset.hashes, model.seen)])
+        seen |= np.isin(dataset.groups[rows], dataset.groups[model.may_know_labels(dataset.hashes)])
     if not len(rows := rows[~seen]):
         raise InputError(f"{settings.data} has no labeled image that all runs held out: give --data with new images")
     predictions, first = [], opened[0][0]

@@ -24,7 +24,12 @@ FAMILIAR_IMAGES = 320  # The bank's labeled images, and unlabeled ones up to thi
 
 
 def assess_ensemble(
-    model: Model, dataset: Dataset, labeled: np.ndarray, ensembles: Sequence[Ensemble], seconds: dict[str, float]
+    model: Model,
+    dataset: Dataset,
+    labeled: np.ndarray,
+    ensembles: Sequence[Ensemble],
+    seconds: dict[str, float],
+    warnings: Sequence[str],
 ) -> Assessment:
     """Score `fit`'s model on its out-of-fold predictions for the rows `labeled`, and on any test images."""
     known = bank_rows(dataset, labeled, most=BANK_IMAGES // 4)
@@ -32,7 +37,7 @@ def assess_ensemble(
     model.familiarity = _familiarity(model, dataset, bank)
 
     out_of_fold: list[Scored | None] = []
-    warnings, extras = [], []
+    warnings, extras = list(warnings), []
     for ensemble in ensembles:
         task, output = ensemble.task, ensemble.output
         rows, caveats = _random_rows(ensemble, dataset.suggested[labeled])

@@ -92,13 +92,14 @@ def open_labeled(settings: DataSettings, model: Model, split: str | None = None)
     dataset = open_data(settings, model.preprocessing, **options)
     if not dataset.targets:
         raise InputError(f"{settings.data} has no labels to score against")
-    seen = np.isin(dataset.hashes, model.seen)
+    seen = model.may_know_labels(dataset.hashes)
     split = split or ("test" if seen[dataset.rows("train", labeled=True)].any() else "all")
     if split in ("val", "test") and not len(dataset.rows(split, labeled=True)):
         drawn = open_data(settings, model.preprocessing, **options | {"draw_splits": True})
         rows = drawn.rows(split, labeled=True)
-        # `fit` learns from every label, and an earlier release drew other splits: then only the unseen are held out.
-        if not seen[rows].any():
+        # `fit` learns from every label, and an earlier release drew other splits. Then, and for new data
+        # with a few known images, the unseen groups are scored.
+        if not seen[rows].any() and seen[drawn.rows("train", labeled=True)].mean() > 0.5:
             return drawn, split
         unseen = dataset.labeled & ~np.isin(dataset.groups, dataset.groups[seen])
         if not unseen.any():

@@ -83,8 +83,9 @@ def fit(
                 )
             ensembles.append(Ensemble.of(task, candidates, settings.coverage))
         model = assemble(ensembles, dataset.preprocessing)
+        model.seen_unlabeled = np.intersect1d(model.seen, problem.never_labeled)
         _write_out_of_fold(problem, ensembles, run.path)
-        assessment = assess_ensemble(model, dataset, problem.rows, ensembles, search.seconds)
+        assessment = assess_ensemble(model, dataset, problem.rows, ensembles, search.seconds, search.warnings)
 
         sections = [*assessment.sections, *fitting.view_choice(search.views, dataset, problem.pool)]
         flows = [c.network.encoder for c in search.candidates if isinstance(c.network.encoder, SplitEncoder)]

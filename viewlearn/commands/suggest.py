@@ -19,7 +19,7 @@ from viewlearn.models.initialization import HUB, Initialization
 from viewlearn.models.model import Model
 from viewlearn.models.saving import load
 from viewlearn.runs import Result
-from viewlearn.selection.next_labels import most_informative, uncertainty
+from viewlearn.selection.next_labels import importance, most_informative
 from viewlearn.settings import SuggestSettings
 from viewlearn.sizes import SHARED_SIDE, scaled, stored_size
 
@@ -109,7 +109,7 @@ def _weights(model: Model | None, likeness: Likeness, features: torch.Tensor) ->
         # A head without a calibration may have no probabilities, and one that learned nothing has none worth using.
         if output.calibration and output.learned and (found := likeness.distributions(features, target)) is not None:
             probabilities = output.calibration.cpu()(torch.from_numpy(found)).numpy()
-            parts.append((unsure := uncertainty(output, probabilities)) / unsure.mean())
+            parts.append((own := importance(output, probabilities)) / own.mean())
     return np.mean(parts, 0) if parts else np.ones(len(features))
 
 

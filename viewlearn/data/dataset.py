@@ -63,6 +63,11 @@ class Dataset:
 
     @property
     def fingerprint(self) -> str:
-        """Changes when an image, a label, a split or the order of the rows does."""
-        parts = self.hashes.tobytes(), self.labels.tobytes(), " ".join(self.splits.tolist()).encode()
+        """Changes when an image, a label, a group, a split or the order of the rows does."""
+        parts = (
+            self.hashes.tobytes(),
+            self.labels.tobytes(),
+            self.groups.tobytes(),
+            " ".join(self.splits.tolist()).encode(),
+        )
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]

@@ -63,9 +63,10 @@ def check_dataset(
 
     `size` is that of the stored images, a function that chooses it, or a saved model's preprocessing. `target` names
     one or more columns, and `group` a column or a part of the paths. `levels` and `period` may be dictionaries by
-    target. Without `draw_splits`, all that the data does not hold out itself is train. With `known`, the targets of
-    a saved model, labels are read as that model's, and nothing is asked about groups. `more_labels` are further
-    tables with the same targets. With no `data`, the `unlabeled` images are all there is.
+    target. Without `draw_splits`, all that the data does not hold out itself is train, and only test groups are kept
+    apart. With `known`, the targets of a saved model, labels are read as that model's, and nothing is asked about
+    groups. `more_labels` are further tables with the same targets. With no `data`, the `unlabeled` images are all there
+    is.
     """
     names = (target,) if isinstance(target, str) else tuple(target)
     hints = known[0].levels if known else () if isinstance(levels, Mapping) else tuple(levels)
@@ -156,6 +157,9 @@ def _split(
     The first `count` images, the data's own, are split alone, so that the extra ones cannot move them.
     """
     names, given = [entry.group for entry in entries], [entry.split for entry in entries]
+    # Where nothing is drawn, train and val are cross-validated together, so they may share groups.
+    pooled = np.equal(given, "val") & (seed is None)
+    given = np.where(pooled, "train", given).tolist()
     groups = find_groups(hashes[:count], names[:count], links[(links < count).all(1)])
     splits = assign_splits(given[:count], labeled[:count], groups, seed)
     if len(entries) > count:
@@ -163,6 +167,7 @@ def _split(
         unwanted = np.isin(groups[count:], groups[:count][np.isin(splits, ("val", "test"))])
         unwanted |= ~np.isin(given[count:], ("", "train"))
         splits = np.concatenate([splits, np.where(unwanted, "excluded", "train")])
+    splits[pooled & (splits == "train")] = "val"
     repeated = np.isin(hashes, hashes[labeled])
     repeated[count:] |= np.isin(hashes[count:], hashes[:count])
     splits[repeated & ~labeled & (splits == "train")] = "excluded"

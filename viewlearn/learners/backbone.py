@@ -16,6 +16,7 @@ from viewlearn.data import Dataset, cache_folder, mark_used, trim_cache
 from viewlearn.models.initialization import Initialization
 from viewlearn.models.member import Member
 from viewlearn.models.saving import write_tensors
+from viewlearn.models.weights import REVISIONS
 from viewlearn.sizes import Size, large_enough, scaled, side_of
 from viewlearn.views.augment import DRAWS, Augment
 
@@ -45,6 +46,16 @@ def recipe_for(architecture: str) -> Recipe:
     return RECIPES.get(architecture.split(".")[0], Recipe(architecture))
 
 
+def title_of(start: Initialization) -> str:
+    """Plans and checkpoints go by it, so it tells apart the weights of one architecture."""
+    title = recipe_for(start.architecture).title
+    if start.earlier:
+        return f"{title} of the run {hashlib.sha256(start.seen).hexdigest()[:4]}"
+    if start.weights:
+        return f"{title} from {start.weights.name}"
+    return title if start.architecture in (*REVISIONS, "small") else start.architecture
+
+
 class Backbone:
     """`zoom` multiplies its recipe's side. The network is built, and its weights downloaded, on first use."""
 
@@ -55,7 +66,7 @@ class Backbone:
         if start.pretrained:
             self.start = replace(start, image_size=large_enough(start.image_size or shape))
         self.size: Size = self.start.size_for(shape)
-        self.name = f"{self.recipe.title}{'' if start.trained else ', untrained,'} at {self.size[0]} × {self.size[1]}"
+        self.name = f"{title_of(start)}{'' if start.trained else ', untrained,'} at {self.size[0]} × {self.size[1]}"
         self.cost = self.recipe.cost * (side_of(self.size) / self.recipe.side) ** 2
         self._known: dict[Augment | None, dict[int, Tensor]] = {}
 

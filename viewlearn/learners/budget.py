@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable
 
 from viewlearn import hardware
+from viewlearn.console import say
 from viewlearn.files import write_text
 from viewlearn.runs import Run
 
 COMPLETE = "complete"  # In a plan, marks that it has every revision
+DATA = "data"  # In a plan, the fingerprint of the data that it was made for
 
 
 class Budget:
@@ -25,6 +27,11 @@ class Budget:
         self._clock = run.path / "checkpoints" / "seconds.txt"
         # Going through the plan again after a stop costs nothing: the clock goes on from where it stood.
         self._spent_before = float(self._clock.read_text()) if self._clock.exists() else None
+        assert run.dataset is not None
+        if self.plan.get(DATA, fingerprint := int(run.dataset.fingerprint[:12], 16)) != fingerprint:
+            say("The data has changed since this plan was made, so the time is planned anew.")
+            self.plan = {}
+        self._record({DATA: fingerprint})
 
     @property
     def spent(self) -> float:

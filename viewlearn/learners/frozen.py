@@ -34,10 +34,7 @@ class Frozen:
         return f"{self.backbone.name}, frozen"
 
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
-        # Each target takes its turn, and rows come in no order of theirs.
-        order = np.random.default_rng(0).permutation(len(problem.rows))
-        turns = np.min([np.where(t.known[order], t.known[order].cumsum(), np.inf) for t in problem.tasks], 0)
-        order = order[np.argsort(turns, kind="stable")]
+        order = _by_need(problem)
         count = budget.decide(f"{self.name}: images", lambda: self._affordable(problem, budget, order))
         if not count:
             return []
@@ -53,11 +50,23 @@ class Frozen:
 
     def _affordable(self, problem: Problem, budget: Budget, order: np.ndarray) -> int:
         images = self.backbone.missing(problem.rows[order]).cumsum() + problem.test_images
+        heads = heads_seconds(problem) * np.arange(1, len(order) + 1) / len(order)
+        fits = images * (self.expected or self.backbone.seconds) + heads < self.share * budget.left
         if self.expected is not None:
-            return len(order) * bool(images[-1] * self.expected + heads_seconds(problem) < self.share * budget.left)
-        return max(
-            int(np.sum(images * self.backbone.seconds < self.share * budget.left)), min(FEWEST_IMAGES, len(order))
-        )
+            return len(order) * bool(fits[-1])
+        # The test images are encoded whatever the time, and deserve a model of as many labels.
+        return min(max(int(fits.sum()), FEWEST_IMAGES, problem.test_images), len(order))
+
+
+def _by_need(problem: Problem) -> np.ndarray:
+    """The labeled rows in random order, but such that any first few hold every target, each in two groups."""
+    order = np.random.default_rng(0).permutation(len(problem.rows))
+    turns = np.full(len(order), np.inf)
+    for task in problem.tasks:
+        own = np.flatnonzero(task.known[order])
+        turns[own] = np.minimum(turns[own], np.arange(len(own)))
+        turns[own[np.argmax(task.groups[order[own]] != task.groups[order[own[0]]])]] = 0
+    return order[np.argsort(turns, kind="stable")]
 
 
 def heads_seconds(problem: Problem) -> float:

@@ -1,12 +1,13 @@
 """What every learner is given, and what it promises."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
 
+import ordinal
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
 from viewlearn.learners.budget import Budget
@@ -19,7 +20,7 @@ from viewlearn.selection.task import Task
 from viewlearn.settings import FitSettings
 
 LEARNED_FROM = ("train", "val")
-FEWEST_LABELS = 5
+FEWEST_LABELS, FEWEST_RANDOM_LABELS = 5, 20
 FEWEST_FOLDS, MOST_FOLDS, LABELS_IN_A_FOLD = 5, 10, 500
 
 
@@ -46,7 +47,7 @@ class Problem:
         scales, rows = training_scales(dataset, LEARNED_FROM), dataset.rows(*LEARNED_FROM, labeled=True)
         groups = dataset.groups[rows]
         tasks = [
-            Task.of(target, scale, settings.metric, labels, groups)
+            Task.of(target, _counted_on(scale, labels[~dataset.suggested[rows]]), settings.metric, labels, groups)
             for target, scale, labels in zip(dataset.targets, scales, dataset.labels[rows].T, strict=True)
         ]
         for task in tasks:
@@ -70,6 +71,12 @@ class Problem:
         return rows[np.argsort(self.dataset.hashes[rows], kind="stable")]
 
     @property
+    def never_labeled(self) -> np.ndarray:
+        """Hashes of the images whose labels neither this run nor the weights that it starts from can have seen."""
+        earlier = [start.seen for start in (*self.backbones, self.init) if start]
+        return np.setdiff1d(self.dataset.hashes, np.concatenate([self.dataset.hashes[self.rows], *earlier]))
+
+    @property
     def test_images(self) -> int:
         return len(self.dataset.rows("test", labeled=True))
 
@@ -80,6 +87,14 @@ class Problem:
             return np.ones(len(self.rows), bool)
         groups = self.dataset.groups
         return ~np.isin(groups[self.rows], groups[np.isin(self.dataset.hashes, start.seen)])
+
+
+def _counted_on(scale: ordinal.Scale, labels: np.ndarray) -> ordinal.Scale:
+    """What is rare is judged by the `labels` drawn at random, if there are enough: `suggest` seeks rare values out."""
+    labels = labels[~np.isnan(labels)]
+    if not FEWEST_RANDOM_LABELS <= len(labels) < scale.counts.sum() or len(np.unique(labels)) < 2:
+        return scale
+    return replace(scale, counts=np.bincount(scale.index(labels), minlength=len(scale)))
 
 
 def _start(name: str, settings: FitSettings) -> Initialization:

@@ -58,10 +58,11 @@ def best_kinds(task: Task, kinds: list[Kind], features: Tensor, places: np.ndarr
     usable = np.flatnonzero(task.known[places])
     chosen = np.sort(np.random.default_rng(0).permutation(usable)[:SCREENED_LABELS])
     rows = places[chosen]
+    groups = task.groups[rows] if len(np.unique(task.groups[rows])) > 1 else None
 
     def agreement(kind: Kind) -> float:
         inputs = kind(features[chosen])
-        left_out = new_head(task, inputs.shape[1], len(rows)).fit(inputs, task.labels[rows], task.groups[rows])
+        left_out = new_head(task, inputs.shape[1], len(rows)).fit(inputs, task.labels[rows], groups)
         return task.agreement(left_out, rows)
 
     return sorted(kinds, key=agreement, reverse=True)

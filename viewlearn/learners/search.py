@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from viewlearn.console import say
-from viewlearn.errors import NoWeights
-from viewlearn.learners.backbone import Backbone, recipe_for
+from viewlearn.errors import Diverged, NoWeights
+from viewlearn.learners.backbone import Backbone, title_of
 from viewlearn.learners.budget import Budget
 from viewlearn.learners.chain import Chain, own_start
 from viewlearn.learners.frozen import Frozen
@@ -41,6 +41,7 @@ class Search:
     candidates: list[Candidate] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     views: ViewChoice = field(default_factory=ViewChoice)
+    warnings: list[str] = field(default_factory=list)
     _unavailable: set[str] = field(default_factory=set)
 
     def __iter__(self) -> Iterator[str]:
@@ -48,10 +49,13 @@ class Search:
         for learner in self._learners():
             began = self.budget.spent
             try:
-                offered = [candidate for candidate in learner.fit(self.problem, self.budget) if candidate.scored.any()]
+                offered = list(filter(self._can_be_judged, learner.fit(self.problem, self.budget)))
             except NoWeights as error:
                 say(f"Going on without them: {error}")
                 self._unavailable.add(error.architecture)
+                continue
+            except Diverged:
+                self.warnings.append(f"{learner.name}: its training diverged, so it was left out.")
                 continue
             if offered:
                 self.candidates += offered
@@ -63,6 +67,11 @@ class Search:
     def of_target(self, target: int) -> list[Candidate]:
         return [candidate for candidate in self.candidates if candidate.target == target]
 
+    def _can_be_judged(self, candidate: Candidate) -> bool:
+        """The ensemble is cross-validated on the rows that all have scored, which takes two groups."""
+        task = self.problem.tasks[candidate.target]
+        return len(np.unique(task.groups[scored_rows(task, [candidate, *self.of_target(candidate.target)])])) > 1
+
     def _learners(self) -> Iterator[Learner]:
         settings, dataset = self.problem.settings, self.problem.dataset
         others = [
@@ -72,6 +81,11 @@ class Search:
         while not self.candidates:
             yield (best := Frozen(Backbone(others.pop(0), dataset), share=0.6))
         del others[-1:]
+        if len(best.places) < (labels := len(self.problem.rows)):
+            self.warnings.append(
+                f"The time let the first model learn from only {len(best.places):,} of the {labels:,} labels: "
+                "give more --minutes."
+            )
 
         largest = 0 if settings.image_size else MOST_ENLARGED * side_of(dataset.preprocessing.size)
         while ZOOM * side_of(best.backbone.size) < largest:
@@ -121,7 +135,7 @@ class Search:
             frozen_side if best.backbone.zoom > 1 else 96,
         )
         sides = tuple(np.arange(min(largest, 0.75 * frozen_side), largest + 1, 16))
-        given = Tuned(f"{recipe_for(start.architecture).title}, tuned", start, sides, augment, share=0.92)
+        given = Tuned(f"{title_of(start)}, tuned", start, sides, augment, share=0.92)
         if start.pretrained and start.architecture.startswith("resnet18"):
             # Without its last stage and with its first one frozen, it trains twice as fast and overfits less.
             given = replace(given, rate=1.5e-3, first_trained="layer2", stages=3 if in_details else None)
@@ -129,7 +143,15 @@ class Search:
             return [] if start.architecture in self._unavailable else [given]
         first = replace(first, image_size=settings.image_size)
         sides = (0.75 * frozen_side, frozen_side)
-        late = Tuned("ConvNeXt-tiny, tuned", first, sides, augment, 0.92, rate=2e-4, first_trained="stages.2.blocks.6")
+        late = Tuned(
+            "ConvNeXt-tiny, last layers tuned",
+            first,
+            sides,
+            augment,
+            0.92,
+            rate=2e-4,
+            first_trained="stages.2.blocks.6",
+        )
         return [given, late] if in_details or not given.rate else [late, given]
 
     def _unexplained(self, learner: Learner) -> float:

@@ -59,6 +59,7 @@ class Model(nn.Module):
         members: the networks, the weightiest first.
         outputs: one for each target. A model that is only an encoder has none.
         seen: hashes of the images that this model, or any stage before it, was trained on.
+        seen_unlabeled: those of them that `fit` used without any label.
     """
 
     def __init__(self, preprocessing: Preprocessing, members: Sequence[Member], outputs: Sequence[Output] = ()) -> None:
@@ -66,7 +67,7 @@ class Model(nn.Module):
         self.preprocessing = preprocessing
         self.members = cast(list[Member], nn.ModuleList(members))
         self.outputs = cast(list[Output], nn.ModuleList(outputs))
-        self.seen = np.empty(0, np.uint64)
+        self.seen = self.seen_unlabeled = np.empty(0, np.uint64)
         self.familiarity: Familiarity | None = None
 
     @classmethod
@@ -87,6 +88,10 @@ class Model(nn.Module):
     def encoder(self) -> Encoder:
         """The first member's: what `embed`, `--init` and `probe` use."""
         return self.members[0].encoder
+
+    def may_know_labels(self, hashes: np.ndarray) -> np.ndarray:
+        """For each of these images, whether its label can have shaped this model."""
+        return np.isin(hashes, np.setdiff1d(self.seen, self.seen_unlabeled))
 
     @property
     def warnings(self) -> list[str]:

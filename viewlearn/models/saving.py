@@ -27,6 +27,8 @@ def write_tensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
 
 def save(model: Model, folder: Path) -> None:
     arrays = {"seen": model.seen.view("i8")}
+    if len(model.seen_unlabeled):
+        arrays["seen_unlabeled"] = model.seen_unlabeled.view("i8")
     if model.familiarity:
         arrays |= {f"familiarity.{name}": array for name, array in asdict(model.familiarity).items()}
     tensors = model.state_dict() | {name: torch.from_numpy(array) for name, array in arrays.items()}
@@ -78,6 +80,8 @@ def _read(folder: Path, encoder: torch.nn.Module | None) -> Model:
     if encoder is not None and all(member.encoder.config.architecture != CUSTOM for member in model.members):
         raise InputError(f"the model in {folder} brings its own architecture: leave out `encoder`")
     model.seen = tensors.pop("seen").numpy().view("u8")
+    if "seen_unlabeled" in tensors:
+        model.seen_unlabeled = tensors.pop("seen_unlabeled").numpy().view("u8")
     if names := [name for name in tensors if name.startswith("familiarity.")]:
         model.familiarity = Familiarity(**{name.split(".")[1]: tensors.pop(name).numpy() for name in names})
     model.load_state_dict(tensors)

@@ -4,16 +4,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ordinal.decoding import PRIOR_EXPONENT
 from ordinal.indicators import indicators
+from ordinal.weights import rarity_weights
 from viewlearn.models.output import Output
 
 NOISE = 1.0  # A label's variance that no features explain, where the kernel's is 1
 
 
-def uncertainty(output: Output, probabilities: np.ndarray) -> np.ndarray:
-    """(N,) the expected ranked probability score, or Brier score for classes. It is high where labels are rare."""
+def importance(output: Output, probabilities: np.ndarray) -> np.ndarray:
+    """(N,) how unsure the model is of each image, times how rare it expects the label to be.
+
+    The first is the expected ranked probability score, or Brier score for classes.
+    """
     answers = indicators(output.scale, output.target.ordered, output.target.period)
-    return (probabilities @ np.square(answers) - np.square(probabilities @ answers)).sum(1).clip(1e-9)
+    unsure = (probabilities @ np.square(answers) - np.square(probabilities @ answers)).sum(1).clip(1e-9)
+    return unsure * (probabilities @ rarity_weights(output.scale, PRIOR_EXPONENT))
 
 
 @torch.no_grad()

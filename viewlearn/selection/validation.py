@@ -58,10 +58,12 @@ def cross_validate(
 def beats_the_prior(task: Task, probabilities: np.ndarray, rows: np.ndarray) -> bool:
     """Whether these rows' probabilities are better than the labels' own distribution, beyond chance among groups."""
     gains = task.losses(prior(task.scale)[None], rows) - task.losses(probabilities, rows)
-    by_group = np.bincount(np.unique(task.groups[rows], return_inverse=True)[1], gains)
-    if len(by_group) < PARTS:  # Too few to tell their spread
-        by_group = gains
-    return bool(by_group.mean() > STANDARD_ERRORS * by_group.std() / np.sqrt(max(len(by_group) - 1, 1)))
+    groups = np.unique(task.groups[rows], return_inverse=True)[1]
+    if groups.max() + 1 < PARTS:  # Too few to tell their spread
+        groups = np.arange(len(rows))
+    deviations = np.bincount(groups, gains - gains.mean())
+    variance = deviations @ deviations * len(deviations) / max(len(deviations) - 1, 1)
+    return bool(gains.sum() > STANDARD_ERRORS * np.sqrt(variance))
 
 
 def constant(task: Task, count: int) -> Predictions:

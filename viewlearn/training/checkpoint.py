@@ -16,7 +16,7 @@ from torch import Tensor
 
 from viewlearn.console import say
 from viewlearn.data import write_table
-from viewlearn.errors import InputError, TrainingError
+from viewlearn.errors import Diverged, InputError
 from viewlearn.files import atomically
 from viewlearn.runs import Run
 from viewlearn.training.loop import Loop
@@ -119,7 +119,7 @@ class CheckpointCallback(pl.Callback):
 
     def _require_finite(self, finite: bool) -> None:
         if not finite:
-            raise TrainingError(
+            raise Diverged(
                 f"{self.stage} diverged by step {self.done}: the loss or a weight is not finite. "
                 "The last good checkpoint is kept. Try a lower --learning-rate"
             )
