@@ -129,7 +129,14 @@ class Tuned:
             head.model_copy(update={"options": {"distill": False}}) if head.head == "hca" else head
             for head in heads_for(problem.dataset, None, default="hca")
         ]
-        return [Readout(head, encoder.width, task.scale) for head, task in zip(heads, problem.tasks, strict=True)]
+        readouts = [Readout(head, encoder.width, task.scale) for head, task in zip(heads, problem.tasks, strict=True)]
+        for readout in readouts:
+            if isinstance(readout.head, ordinal.HCA):
+                # Its product counts the same evidence once for each level, and so sharp a score averages badly.
+                readout.config = readout.config.model_copy(
+                    update={"temperature": max(len(readout.head.sizes) - 1.0, 1.0)}
+                )
+        return readouts
 
     def _loop(
         self,

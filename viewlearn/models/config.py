@@ -38,6 +38,7 @@ class ReadoutConfig(_Config):
     options: dict[str, Any] = {}
     target: int = 0  # Its place among the outputs
     weight: float = 1.0  # The weights of one target's readouts sum to 1, over all members
+    temperature: float = Field(default=1.0, gt=0)  # Its log-probabilities are divided by this
     columns: tuple[int, int] | None = None  # The features that it reads, where not all
     projected: int | None = None  # The width after a fixed projection, where there is one
 

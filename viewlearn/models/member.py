@@ -43,7 +43,9 @@ class Readout(nn.Module):
         """Distributions (N, K). A head that has none puts everything on the rank of its prediction."""
         inputs = self.inputs(features)
         if (distributions := self.head.distribution(inputs)) is not None:
-            return distributions
+            if (temperature := self.config.temperature) == 1:
+                return distributions
+            return (distributions.clamp_min(1e-30).log() / temperature).softmax(-1)
         ranks = torch.arange(len(self.head.scale), device=inputs.device)
         return (self.head.ranks.index(self.head(inputs))[:, None] == ranks).float()
 
