@@ -61,3 +61,12 @@ def test_each_metric_is_won_by_its_own_decoding():
     for metric, best in {"mae": min, "rmse": min, "kappa": max, "accuracy": max}.items():
         assert best(found, key=lambda decoded: found[decoded][metric]) == metric
     assert found["balanced-mae"]["balanced_mae"] < 0.9 * found["mae"]["balanced_mae"]
+
+
+@pytest.mark.parametrize("zeros, exponent", [(0.0, 0.5), (0.6, 0.25)])
+def test_the_lean_toward_rare_values_is_halved_where_a_spike_pays_for_it(zeros, exponent):
+    random = np.random.default_rng(0)
+    targets = np.where(random.random(4000) < zeros, 0, np.round(random.laplace(0, 6, 4000)).clip(-30, 30))
+    scale, seen = Scale.from_targets(targets), targets + random.normal(0, 4, 4000)
+    probabilities = softmax(np.log(scale.counts + 0.01) - (seen[:, None] - scale.values) ** 2 / 32, axis=1)
+    assert Decoder(scale, "balanced-mae").fit(probabilities, targets).exponent == exponent

@@ -50,7 +50,7 @@ def title_of(start: Initialization) -> str:
     """Plans and checkpoints go by it, so it tells apart the weights of one architecture."""
     title = recipe_for(start.architecture).title
     if start.earlier:
-        return f"{title} of the run {hashlib.sha256(start.seen).hexdigest()[:4]}"
+        return f"{title} of the run {hashlib.sha256(start.seen.tobytes()).hexdigest()[:4]}"
     if start.weights:
         return f"{title} from {start.weights.name}"
     return title if start.architecture in (*REVISIONS, "small") else start.architecture
