@@ -123,7 +123,9 @@ def _best_so_far(search: Search) -> str:
             found = cross_validate(task, candidates, rows := scored_rows(task, candidates))
             if len(rows := rows[~np.isnan(found.values[rows])]):
                 scores = score(task.target, task.scale, found[rows], task.labels[rows], bootstrap=0)
-                parts.append(f"{task.target.name} " * (len(search.problem.tasks) > 1) + headline(scores, task.metric))
+                name = f"{task.target.name} " * (len(search.problem.tasks) > 1)
+                subset = f", on {len(rows):,} of the labels" * bool(len(rows) < task.known.sum())
+                parts.append(name + headline(scores, task.metric) + subset)
     return "; ".join(parts)
 
 
