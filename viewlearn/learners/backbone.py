@@ -62,9 +62,8 @@ class Backbone:
     def __init__(self, start: Initialization, dataset: Dataset, zoom: float = 1.0) -> None:
         self.recipe, self.dataset, self.zoom = recipe_for(start.architecture), dataset, zoom
         shape = scaled(dataset.preprocessing.size, zoom * self.recipe.side, self.recipe.multiple)
-        self.start = replace(start, image_size=start.image_size or shape)
-        if start.pretrained:
-            self.start = replace(start, image_size=large_enough(start.image_size or shape))
+        wanted = start.image_size or shape
+        self.start = replace(start, image_size=large_enough(wanted) if start.pretrained else wanted)
         self.size: Size = self.start.size_for(shape)
         self.name = f"{title_of(start)}{'' if start.trained else ', untrained,'} at {self.size[0]} × {self.size[1]}"
         self.cost = self.recipe.cost * (side_of(self.size) / self.recipe.side) ** 2

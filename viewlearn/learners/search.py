@@ -74,10 +74,8 @@ class Search:
 
     def _learners(self) -> Iterator[Learner]:
         settings, dataset = self.problem.settings, self.problem.dataset
-        others = [
-            *self.problem.backbones,
-            Initialization("small", 32, settings.image_size),
-        ]  # Untrained, it always works.
+        untrained = Initialization("small", 32, settings.image_size)  # It needs no download, so it always works.
+        others = [*self.problem.backbones, untrained]
         while not self.candidates:
             yield (best := Frozen(Backbone(others.pop(0), dataset), share=0.6))
         del others[-1:]

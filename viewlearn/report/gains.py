@@ -6,6 +6,7 @@ import numpy as np
 
 import ordinal
 from viewlearn.report.tables import LOWER_IS_BETTER
+from viewlearn.selection.scoring import as_misses
 from viewlearn.selection.task import Task
 
 RESAMPLES = 400
@@ -15,10 +16,9 @@ def gain(task: Task, new: np.ndarray, old: np.ndarray, rows: np.ndarray) -> dict
     """For predictions of the task's `rows`: the metric of `new` minus that of `old`, and whether that is clear."""
     name, scale, labels, sign = task.metric.replace("-", "_"), task.scale, task.labels[rows], 1
     period, better = task.target.period, -1 if name in LOWER_IS_BETTER else 1
-    if name == "balanced_accuracy":  # With an error of one rank for each miss, the balanced MAE is 1 minus it.
-        labels = scale.index(labels)
-        new, old = (labels + (scale.index(values) != labels) for values in (new, old))
-        scale = ordinal.Scale(np.arange(len(scale) + 1.0), np.append(scale.counts, 0), discrete=True)
+    if name == "balanced_accuracy":
+        old = as_misses(scale, old, labels)[0]
+        new, labels, scale = as_misses(scale, new, labels)
         name, sign, period = "balanced_mae", -1, None
     found = ordinal.compare(new, old, labels, scale, groups=task.groups[rows], period=period, bootstrap=RESAMPLES)[
         "all"

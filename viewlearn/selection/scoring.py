@@ -24,11 +24,7 @@ def score(
         kept = ("count", "accuracy", "accuracy_interval")
         scores = {subset: {name: row[name] for name in kept if name in row} for subset, row in scores.items()}
     if scale.discrete:
-        # An error of one rank for each miss makes the balanced MAE the mean share of misses.
-        ranks, count = scale.index(labels), len(scale)
-        missed = ranks + (scale.index(predictions.values) != ranks)
-        places = ordinal.Scale(np.arange(count + 1.0), np.append(scale.counts, 0), discrete=True)
-        misses = ordinal.score(missed, ranks, places, groups=groups, bootstrap=bootstrap)["all"]
+        misses = ordinal.score(*as_misses(scale, predictions.values, labels), groups=groups, bootstrap=bootstrap)["all"]
         scores["all"]["balanced_accuracy"] = 1 - misses["balanced_mae"]
         if interval := misses.get("balanced_mae_interval"):
             scores["all"]["balanced_accuracy_interval"] = [1 - end for end in reversed(interval)]
@@ -37,3 +33,12 @@ def score(
         for subset, row in ordinal.coverage(lower, upper, labels, scale, **options).items():
             scores[subset] |= row
     return scores
+
+
+def as_misses(
+    scale: ordinal.Scale, values: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, ordinal.Scale]:
+    """Predictions, labels and a scale on which each miss errs by one: their balanced MAE is 1 − balanced accuracy."""
+    ranks = scale.index(labels)
+    places = ordinal.Scale(np.arange(len(scale) + 1.0), np.append(scale.counts, 0), discrete=True)
+    return ranks + (scale.index(values) != ranks), ranks, places
