@@ -7,7 +7,7 @@ from PIL import ImageOps
 from torchvision.transforms.v2 import functional as reference
 
 from viewlearn.views import jitter, randaugment
-from viewlearn.views.augment import Augment
+from viewlearn.views.augment import DRAWS, Augment
 from viewlearn.views.pairs import TwoCrops, TwoPatches
 from viewlearn.views.resample import gaussian, planes, resample, whole, window
 
@@ -90,6 +90,13 @@ def test_each_image_gets_its_own_crop_within_the_limits(ramp):
     assert 0.19 < area.min() < 0.3 and 0.9 < area.max() <= 1
     assert ratio.min() > 0.74 and ratio.max() < 1.35
     assert 20 < (width < 0).sum() < 44
+
+
+def test_a_shift_moves_without_zoom_and_repeats_the_edge(ramp):
+    draws = torch.zeros(DRAWS, 1).index_fill(0, torch.tensor([3]), 1)
+    rows, columns = Augment((250, 250), shift=0.1)(ramp[:1], draws)[0, :2] * 255
+    torch.testing.assert_close(rows[:, 0], (torch.arange(250.0) - 25).clamp(min=0), atol=0.01, rtol=0)
+    torch.testing.assert_close(columns[0], (torch.arange(250.0) + 25).clamp(max=249), atol=0.01, rtol=0)
 
 
 @pytest.mark.parametrize("mixed", [False, True])

@@ -25,6 +25,7 @@ class Augment:
     randaugment: bool = False
     gray: float = 0.0
     bicubic: bool = False
+    shift: float = 0.0  # How far a view may reach past the image's edge, as a share of its side
 
     def __call__(self, pixels: Tensor, draws: Tensor | None = None) -> Tensor:
         """`draws` (DRAWS, N) in [0, 1) fix the changes, which are otherwise random."""
@@ -50,14 +51,14 @@ class Augment:
         return draws.index_fill(0, torch.tensor([4, 5, 7, 12]), 0)
 
     def _matrices(self, images: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-        area, shape, top, left, side, blurred, sigma = draws.unbind()
+        area, shape, top, left, facing, blurred, sigma = draws.unbind()
         area = _between(self.crop_area, 1, area)
         # Aspect ratios change by 3/4 to 4/3, as far as a crop of that area fits inside the image.
         ratio = (_between(-1, 1, shape) * (-area.log()).clamp(max=math.log(4 / 3))).exp()
         height, width = (area / ratio).sqrt(), (area * ratio).sqrt()
-        top, left = top * (1 - height), left * (1 - width)
+        top, left = (_between(-self.shift, 1 - side + self.shift, at) for at, side in ((top, height), (left, width)))
         if self.flip:
-            mirrored = side < 0.5
+            mirrored = facing < 0.5
             left, width = left + mirrored * width, torch.where(mirrored, -width, width)
         rows = window(top, height, images.shape[2], self.size[0], self.bicubic)
         columns = window(left, width, images.shape[3], self.size[1], self.bicubic)
@@ -75,5 +76,5 @@ class Augment:
         return jitter.hue(images, chosen * _between(-reach / 4, reach / 4, draws[4]))
 
 
-def _between(low: float, high: float, draw: Tensor) -> Tensor:
+def _between(low: float, high: float | Tensor, draw: Tensor) -> Tensor:
     return low + (high - low) * draw

@@ -12,11 +12,12 @@ from viewlearn.sizes import Size
 def window(start: Tensor, length: Tensor, source: int, size: int, bicubic: bool = False) -> Tensor:
     """Matrices (N, size, source) that resize the spans [start, start + length) to `size`, as Pillow's filters do.
 
-    Spans are shares of the source's side. A negative length runs backwards, which mirrors.
+    Spans are shares of the source's side. A negative length runs backwards, which mirrors. Past the source's
+    ends, its edge is repeated.
     """
     step = (length * source / size)[:, None, None]
     centers = start[:, None, None] * source + step * (torch.arange(size, device=start.device)[:, None] + 0.5)
-    distance = (torch.arange(source, device=start.device) + 0.5 - centers).abs_()
+    distance = (torch.arange(source, device=start.device) + 0.5 - centers.clamp_(0, source)).abs_()
     reach = step.abs().clamp(min=1)
     weights = _keys(distance / reach) if bicubic else (reach - distance).clamp_(min=0)
     return weights.div_(weights.sum(-1, keepdim=True))
