@@ -17,7 +17,6 @@ from viewlearn.training.contrastive import Contrastive
 from viewlearn.training.critic import Critic
 from viewlearn.training.supervised import Objectives, Supervised
 from viewlearn.training.trainer import train
-from viewlearn.training.trials import Trials
 from viewlearn.views.augment import Augment
 from viewlearn.views.resample import whole
 
@@ -49,9 +48,7 @@ def main(out):
     towers = encoder()
     objective = ordinal.Objective(ordinal.BalancedMSE(towers.width, targets), ordinal.RankNContrast())
     labels = targets[:, None]
-    supervised = Supervised(
-        FinetuneSettings(**options), [sampler], towers, [objective], labels, Trials(Augment((16, 16)))
-    )
+    supervised = Supervised(FinetuneSettings(**options), [sampler], towers, [objective], labels, Augment((16, 16)))
     split = encoder("vp")
     heads = [Objectives([ordinal.Objective(ordinal.SORD(width, targets))]) for width in split.view_widths]
     adversarial = Adversarial(

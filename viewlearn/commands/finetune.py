@@ -10,6 +10,7 @@ import torch
 import ordinal
 from viewlearn import hardware
 from viewlearn.commands.assessment import assess
+from viewlearn.commands.augmentation import chosen_views
 from viewlearn.commands.inputs import in_files, open_for
 from viewlearn.commands.own_objects import OwnObjects
 from viewlearn.commands.teaching import load_teachers, pseudo_labeled
@@ -22,7 +23,7 @@ from viewlearn.models.member import Member, Readout
 from viewlearn.models.model import Model
 from viewlearn.models.output import Output
 from viewlearn.models.scales import training_scales
-from viewlearn.report import learning
+from viewlearn.report import augmentation, learning
 from viewlearn.report.page import render
 from viewlearn.runs import Result, Run
 from viewlearn.settings import FinetuneSettings
@@ -31,11 +32,13 @@ from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.checkpoint import History
 from viewlearn.training.supervised import Supervised, Validation
 from viewlearn.training.trainer import train
-from viewlearn.training.trials import CHANGES, Trials
+from viewlearn.views.choice import LADDERS, TUNING_CROP_AREA
 
 REGULARIZERS = {"ranksim": ordinal.RankSim, "rnc": ordinal.RankNContrast}
 BATCH_SIZE = 64
 DEFAULT_STEPS = 800
+CHANGES = ("flip", "crop_area", "shift", "jitter")
+TUNING_LADDERS = LADDERS["flip"], LADDERS["crop_area"].up_to(TUNING_CROP_AREA), LADDERS["jitter"]
 
 
 @torch.random.fork_rng(devices=[])
@@ -78,27 +81,32 @@ def finetune(
         if hardware.needs_processes(settings.devices):
             return run.in_processes(settings.devices)
 
+        given = {change: value for change in CHANGES if (value := getattr(settings, change)) is not None}
+        ladders = [ladder for ladder in TUNING_LADDERS if ladder.change not in given]
+        choice = chosen_views(run, dataset, start, ladders)
+        augment = replace(choice.for_tuning, size=network.config.image_size, **given)
         if teachers:
             samplers, labels = pseudo_labeled(settings, dataset, teachers, model)
         validation = Validation(dataset.rows("val", labeled=True), dataset.targets)
-        chosen = {name: getattr(settings, name) for name in CHANGES}
-        trials = Trials.of(network.config.image_size, chosen, can_validate=len(validation.rows) > 0)
         history: History = []
         stages = max((readout.head.stages for readout in readouts), key=lambda own: len(own))
         for number, stage in enumerate(stages):
             for readout in readouts:
                 readout.head.begin(min(number, len(readout.head.stages) - 1))
-            loop = Supervised(settings, samplers, network, objectives, labels, trials, validation)
+            loop = Supervised(settings, samplers, network, objectives, labels, augment, validation)
             history = train(loop, stage.name if number else "finetune", run, history)
         if not run.writes:
             return Result(run.path, {})
 
-        augmentation = {name: getattr(trials.augment, name) for name in CHANGES}
-        model.members[0].mirror = settings.mirror and augmentation["flip"]
+        model.members[0].mirror = settings.mirror and augment.flip
         assessment = assess(model, dataset, settings.coverage)
-        sections = [*assessment.sections, learning.history(history), learning.augmentation(trials.augment)]
+        views = augmentation.section(choice, dataset, {"In training": augment})
+        sections = [*assessment.sections, learning.history(history), views]
         report = render(assessment.title, sections, settings, dataset.notes, assessment.metrics["warnings"])
-        metrics = assessment.metrics | {"augmentation": augmentation, "undecided": trials.undecided}
+        metrics = assessment.metrics | {
+            "augmentation": {change: getattr(augment, change) for change in CHANGES},
+            "undecided": [] if choice.trials else [ladder.change for ladder in ladders],
+        }
         return own.completed(run.finish(metrics, report, model))
 
 

@@ -1,4 +1,4 @@
-"""The sections on how a model learned: its views, its history and its augmentation."""
+"""The sections on how a model learned: its views and its history."""
 
 from typing import Any
 
@@ -11,7 +11,6 @@ from viewlearn.data import Dataset
 from viewlearn.report.charts import Axis, Chart, Series
 from viewlearn.report.page import Picture, Section, Strip, number
 from viewlearn.sizes import default_size
-from viewlearn.views.augment import Augment
 from viewlearn.views.color import ColorTransform
 from viewlearn.views.pairs import ViewMaker
 from viewlearn.views.resample import whole
@@ -69,16 +68,6 @@ def view_pairs(views: ViewMaker, pixels: Tensor) -> Section:
     last_frames = first.reshape(len(first), -1, *first.shape[-3:])[:, -1]
     text = "The encoder learns to match each image above with the one below it. Of a clip, the last frame is shown."
     return Section("Pairs", text, strips=[strip("First of the pair", last_frames), strip("Second", second)])
-
-
-def augmentation(augment: Augment) -> Section:
-    used = {"mirroring": augment.flip, "cropping": augment.crop_area < 1, "color changes": augment.jitter > 0}
-    text = "Unless it was set, each change is tried on validation images, and left out if it harms the target."
-    return Section(
-        "Augmentation",
-        text,
-        [["change", "used"], *([name, "yes" if on else "no"] for name, on in used.items())],
-    )
 
 
 def strip(label: str, images: Tensor) -> Strip:

@@ -20,6 +20,7 @@ from viewlearn.settings.shared import (
 
 Area = Annotated[float, Field(gt=0, le=1)]
 Strength = Annotated[float, Field(ge=0, le=2.5)]
+Shift = Annotated[float, Field(ge=0, le=0.5)]
 VIEW_NAMES = (*get_args(Space), "simclr", "infomin", "patches", "clips")
 
 
@@ -66,7 +67,7 @@ class ViewsSettings(TrainingSettings):
 
 
 class PretrainSettings(TrainingSettings):
-    """Train an encoder, without labels, to match two views of each image."""
+    """Train an encoder to match two views of each image. It needs no labels."""
 
     verb = "pretrain"
 
@@ -75,8 +76,12 @@ class PretrainSettings(TrainingSettings):
     clips (moving-mnist). Default: ydbdr, and simclr for gray images."""
     temperature: PositiveFloat | None = None
     """InfoNCE's temperature. Default: 0.1; 0.15 for infomin, and 0.2 for clips."""
-    crop_area: Area = 0.2
-    """The smallest share of an image that a crop keeps."""
+    keep_label: bool = True
+    """Where there are training labels, soften or leave out the default crops, jitter, gray and blur that lose them."""
+    crop_area: Area | None = None
+    """The smallest share of an image that a crop keeps. Default: 0.2."""
+    shift: Shift | None = None
+    """The farthest shift, as a share of the side. Default: 0.1 where it keeps a label that crops lose, else 0."""
     flip: bool = False
     """Mirror half of the crops, which teaches the encoder to ignore left and right."""
     jitter: Strength | None = None
@@ -173,13 +178,15 @@ class FinetuneSettings(TrainingSettings):
     k_rank: bool | None = None
     """coral: give each threshold its own weights."""
     flip: bool | None = None
-    """Mirror half of the training images. Default: tried on validation images."""
+    """Mirror half of the training images. Default: if that keeps the label."""
     mirror: bool = False
     """Where flips are used, average each prediction with its mirror image's. It doubles the time to predict."""
     crop_area: Area | None = None
-    """The smallest share of an image that a crop keeps. Default: 0.7, tried on validation images."""
+    """The smallest share of an image that a crop keeps. Default: 0.7, if that keeps the label."""
+    shift: Shift | None = None
+    """The farthest shift, as a share of the side. Default: 0.05 where it keeps a label that crops lose, else 0."""
     jitter: Strength | None = None
-    """Color jitter. Default: 0.25, tried on validation images."""
+    """Color jitter. Default: 0.25, if that keeps the label."""
     gaps: Annotated[tuple[Annotated[str, AfterValidator(_range)], ...], Commas] = ()
     """Label ranges to remove from training, such as 20:29,50:59."""
     teachers: Annotated[tuple[NameOrPath, ...], Commas] = ()

@@ -1,6 +1,6 @@
 """Fine-tuning. The loop sees an objective, and never asks which head it holds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,6 @@ from viewlearn.models.towers import without_decay
 from viewlearn.settings import FinetuneSettings
 from viewlearn.training.batches import BatchSampler, to_device
 from viewlearn.training.loop import Loop, gathered
-from viewlearn.training.trials import Trials
 from viewlearn.views.augment import Augment
 
 VALIDATED_IMAGES = 512
@@ -64,23 +63,21 @@ class Supervised(Loop):
         encoder: Encoder,
         objectives: Sequence[ordinal.Objective],
         labels: np.ndarray,
-        trials: Trials,
+        augment: Augment,
         validation: Validation | None = None,
     ) -> None:
         stage = min((objective.head.stage for objective in objectives), key=lambda stage: stage.share)
         super().__init__(settings, samplers[0], stage.share)
-        self.samplers, self.labels, self.trials = samplers, labels, trials
+        self.samplers, self.labels = samplers, labels
         self.encoder, self.objectives = encoder, Objectives(objectives)
         self.heads = [objective.head for objective in objectives]
         self.trains_encoder = stage.trains_encoder
-        self.augment, self.layer_decay = trials.augment, settings.layer_decay
+        self.augment, self.layer_decay = augment, settings.layer_decay
         self.validation = validation or Validation(np.empty(0, int), ())
         self.validated = np.random.default_rng(0).permutation(self.validation.rows)[:VALIDATED_IMAGES]
         if not self.trains_encoder:
             encoder.requires_grad_(False)
             self.steps = max(self.steps, FEWEST_HEAD_STEPS)
-        elif trials.verdicts:  # Trials are held when a record is made.
-            self.steps_between_records = min(self.steps_between_records, max(self.steps // 12, 5))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         if not self.trains_encoder:
@@ -109,6 +106,10 @@ class Supervised(Loop):
         hold_frozen_statistics(self.encoder)
         return self
 
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        """Checkpoints of earlier releases also hold the state of their augmentation."""
+        return super().load_state_dict({k: v for k, v in state_dict.items() if k != "_extra_state"}, strict, assign)
+
     def embed(self, pixels: Tensor) -> Tensor:
         return self.encoder(self.augment(pixels))
 
@@ -122,43 +123,28 @@ class Supervised(Loop):
         if not len(self.validated):
             return {}
         self.eval()
-        error = float(self._errors(Augment(self.augment.size, bicubic=self.augment.bicubic)).mean())
-        if self.trains_encoder and self.trials.verdicts and self.trials.is_due((step + 1) / self.steps):
-            constant = self._mean_over_targets(map(self._constant_errors, range(len(self.heads)))).mean()
-            self.trials.hold((step + 1) / self.steps, self._errors, constant)
-            self.set_extra_state(self.trainer.strategy.broadcast(self.get_extra_state()))
+        error = float(self._errors().mean())
         self.train()
         return {"val_mae" if any(target.ordered for target in self.validation.targets) else "val_error": error}
 
     @torch.no_grad()
-    def _errors(self, augment: Augment) -> np.ndarray:
+    def _errors(self) -> np.ndarray:
+        """Of each validation image. Several targets are each counted in their own spread."""
+        plain = Augment(self.augment.size, bicubic=self.augment.bicubic)
         parts = np.array_split(self.validated, -(-len(self.validated) // self.sampler.batch_size))
         with hardware.mixed_precision():
-            features = torch.cat([self.encoder(augment(self.sampler.store[rows])) for rows in parts])
-        return self._mean_over_targets(
-            self._errors_of(head(features).cpu().numpy(), target) for target, head in enumerate(self.heads)
-        )
+            features = torch.cat([self.encoder(plain(self.sampler.store[rows])) for rows in parts])
+        errors = [
+            self._errors_of(head(features).cpu().numpy(), target) / (head.scale.spread if len(self.heads) > 1 else 1)
+            for target, head in enumerate(self.heads)
+        ]
+        return np.nanmean(errors, 0)
 
-    def _errors_of(self, predictions: np.ndarray | float, target: int) -> np.ndarray:
+    def _errors_of(self, predictions: np.ndarray, target: int) -> np.ndarray:
         """NaN where a row has no label for the target."""
         meaning = self.validation.targets[target]
         difference = np.abs(wrapped(predictions - self.labels[self.validated, target], meaning.period))
         return difference if meaning.ordered else np.sign(difference)
-
-    def _constant_errors(self, target: int) -> np.ndarray:
-        return min((self._errors_of(guess, target) for guess in self.heads[target].scale.values), key=np.nansum)
-
-    def _mean_over_targets(self, errors: Iterable[np.ndarray]) -> np.ndarray:
-        """Several targets are each counted in their own spread."""
-        spreads = [head.scale.spread if len(self.heads) > 1 else 1 for head in self.heads]
-        return np.nanmean([own / spread for own, spread in zip(errors, spreads, strict=True)], 0)
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return {"verdicts": dict(self.trials.verdicts), "held": self.trials.held}
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.trials.verdicts, self.trials.held = dict(state["verdicts"]), state["held"]
-        self.augment = self.trials.augment
 
 
 def hold_frozen_statistics(network: nn.Module) -> None:

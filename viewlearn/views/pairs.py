@@ -10,6 +10,8 @@ from viewlearn.sizes import Size
 from viewlearn.views.augment import Augment
 from viewlearn.views.resample import planes, resample, window
 
+CROP_AREA = 0.2  # The usual least share of an image in a contrastive view
+
 Pair = tuple[Tensor, Tensor]
 ViewMaker = Callable[[Tensor], Pair]
 
