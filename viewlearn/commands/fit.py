@@ -20,7 +20,7 @@ from viewlearn.learners.budget import Budget
 from viewlearn.learners.problem import Problem
 from viewlearn.learners.search import Search
 from viewlearn.models.encoders import SplitEncoder
-from viewlearn.report import fitting, learning, methods
+from viewlearn.report import augmentation, learning, methods
 from viewlearn.report.page import render
 from viewlearn.report.tables import headline
 from viewlearn.runs import Result, Run, refuse_finished
@@ -87,7 +87,8 @@ def fit(
         _write_out_of_fold(problem, ensembles, run.path)
         assessment = assess_ensemble(model, dataset, problem.rows, ensembles, search.seconds, search.warnings)
 
-        sections = [*assessment.sections, *fitting.view_choice(search.views, dataset, problem.pool)]
+        views = {"Second views": search.views.second_view, "For tuning": search.views.for_tuning}
+        sections = [*assessment.sections, augmentation.section(search.views, dataset, views)]
         flows = [c.network.encoder for c in search.candidates if isinstance(c.network.encoder, SplitEncoder)]
         sections += [learning.color_views(dataset, {"Learned": encoder.color}) for encoder in flows[:1]]
         decided = methods.resolved(model, dataset)

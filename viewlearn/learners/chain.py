@@ -8,7 +8,6 @@ from viewlearn.learners.budget import Budget
 from viewlearn.learners.pacing import seconds_per_step, train_within
 from viewlearn.learners.problem import Problem
 from viewlearn.learners.tuned import Tuned
-from viewlearn.learners.view_choice import ViewChoice
 from viewlearn.models.config import ColorConfig
 from viewlearn.models.encoders import Encoder, SplitEncoder
 from viewlearn.models.initialization import Initialization, fit_colors
@@ -22,8 +21,9 @@ from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.contrastive import Contrastive
 from viewlearn.training.critic import Critic
 from viewlearn.views.augment import Augment
+from viewlearn.views.choice import ViewChoice
 from viewlearn.views.color import ColorTransform
-from viewlearn.views.pairs import TwoCrops
+from viewlearn.views.pairs import CROP_AREA, TwoCrops
 
 LADDER = ((16, 48), (32, 64), (32, 96), (64, 96))  # The small encoder's widths and image sides, cheapest first
 VIEWS_SHARE, PRETRAINING_SHARE = 0.1, 0.4
@@ -95,7 +95,7 @@ class Chain:
         )
         # Contrastive learning needs tight crops whatever the target, and gray images have only jitter besides.
         flip, jitter = self.choice.second_view.flip, 0.5 * problem.dataset.gray
-        views = TwoCrops(Augment(encoder.config.image_size, settings.crop_area, flip, jitter))
+        views = TwoCrops(Augment(encoder.config.image_size, CROP_AREA, flip, jitter))
         sampler = BatchSampler(store, problem.pool, BATCH_SIZE, settings.seed)
         train_within(Contrastive(settings, sampler, Critic(encoder), views), "Pretraining", seconds, budget)
 

@@ -14,11 +14,12 @@ from viewlearn.learners.frozen import Frozen
 from viewlearn.learners.problem import Learner, Problem
 from viewlearn.learners.shared import Shared
 from viewlearn.learners.tuned import Tuned
-from viewlearn.learners.view_choice import ViewChoice
+from viewlearn.learners.view_choice import choose_views
 from viewlearn.models.initialization import Initialization
 from viewlearn.selection.candidate import Candidate
 from viewlearn.selection.weighing import choose, scored_rows
 from viewlearn.sizes import side_of
+from viewlearn.views.choice import ViewChoice
 
 FEW_LABELS = 500
 FEWEST_LABELS_TO_TUNE = 80  # With fewer, a trained network falls far behind frozen pretrained ones.
@@ -91,7 +92,7 @@ class Search:
             if self._unexplained(larger) > (1 - LEAST_GAIN_FROM_ZOOM) * self._unexplained(best):
                 break
             best = larger
-        self.views = ViewChoice.of(self.problem, best, self.budget)
+        self.views = choose_views(self.problem, best, self.budget)
         # What unlabeled images add falls as the labels grow in number, and so does their share of the time.
         scarcity = min((FEW_LABELS / len(self.problem.rows)) ** 0.5, 2)
         yield (shared := Shared(best, self.views.second_view, self._share_of_seconds(0.2 * scarcity, at_least=12)))

@@ -24,7 +24,6 @@ from viewlearn.settings import FinetuneSettings
 from viewlearn.sizes import Size, large_enough, scaled, side_of
 from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.supervised import Supervised
-from viewlearn.training.trials import Trials
 from viewlearn.views.augment import Augment
 
 FEWEST_SCORABLE = 20
@@ -164,9 +163,7 @@ class Tuned:
             for readout, task in zip(readouts, problem.tasks, strict=True)
         ]
         sampler = BatchSampler(store, rows, BATCH_SIZE, seed)
-        loop = Supervised(
-            settings, [sampler], encoder, objectives, problem.dataset.labels, Trials(self._augment(encoder))
-        )
+        loop = Supervised(settings, [sampler], encoder, objectives, problem.dataset.labels, self._augment(encoder))
         loop.rate_factor = slower
         return loop
 

@@ -52,7 +52,7 @@ def _measure(chain: Chain, options: dict[str, Any]) -> Figures:
         # The views stage keeps its own sizes: the study's are those of pretraining.
         own = dict.fromkeys(("encoder", "width", "init", "image_size", "epochs", "batch_size", "learning_rate"))
         options = {"views": chain.views(**own, **options["learning"], critic_steps=0).path}
-    pretrained = chain.pretrain(flip=True, **options)
+    pretrained = chain.pretrain(flip=True, keep_label=False, **options)
     metrics = chain.probe(run=pretrained.path).metrics
     figures: Figures = {"I_NCE": pretrained.metrics.get("i_nce")}
     for split in ("val", "test"):
