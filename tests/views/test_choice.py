@@ -54,4 +54,5 @@ def test_where_every_change_loses_the_label_tuning_gets_none():
 def test_a_weak_judge_refuses_a_ruin_but_not_a_fall_within_chance():
     assert Trial({"flip": True}, 1, 0.15, 0.3, labels=100).keeps_label
     assert not Trial({"flip": True}, 1, 0.15, 0.3, labels=10_000).keeps_label
+    assert not Trial({"crop_area": 0.4}, 1, 0.15, 0.3, labels=100).keeps_label
     assert not Trial({"flip": True}, 1, -0.2, 0.3, labels=100).keeps_label

@@ -18,6 +18,7 @@ Rung = tuple[str, Any]  # One of them
 MOST_AGREEMENT_LOST, MOST_ERROR_ADDED = 0.4, 0.35
 MOST_HARM_TOGETHER = 1.5  # Several changes may cost so many times as much.
 CHANCE = 1.5  # So many standard errors of a fall in agreement are put down to chance.
+MOST_LOST_TO_TIGHT_CROPS = 0.3  # By chance or not: where they are refused, milder crops remain.
 SOFTENED = 2  # Of changes that lose the label together, so many of the most harmful are each tried milder.
 
 
@@ -80,7 +81,10 @@ class Trial:
 
     @property
     def keeps_label(self) -> bool:
-        return self.harm <= (MOST_HARM_TOGETHER if len(self.changes) > 1 else 1)
+        if len(self.changes) > 1:
+            return self.harm <= MOST_HARM_TOGETHER
+        tight = self.changes.get("crop_area", 1) < TUNING_CROP_AREA
+        return self.harm <= 1 and not (tight and 1 - self.agreement / self.plain_agreement > MOST_LOST_TO_TIGHT_CROPS)
 
 
 @dataclass(frozen=True)
