@@ -11,7 +11,7 @@ from viewlearn.report.learning import SHOWN, strip
 from viewlearn.report.page import Section, number
 from viewlearn.sizes import default_size
 from viewlearn.views.augment import DRAWS, Augment
-from viewlearn.views.choice import Changes, Trial, ViewChoice
+from viewlearn.views.choice import MOST_ERROR_ADDED, Changes, Trial, ViewChoice
 
 NAMES = {
     "flip": "mirroring",
@@ -39,9 +39,10 @@ def section(choice: ViewChoice, dataset: Dataset, views: dict[str, Augment]) -> 
     if not choice.trials:
         return Section("The views", UNTRIED, strips=strips)
     table = [["view", "shared with the image (nats)", "error added", "label"]]
-    for trial in choice.trials:
+    for place, trial in enumerate(choice.trials, 1):
         verdict = "kept: chosen" if trial.changes == choice.changes else "kept" if trial.keeps_label else "lost"
-        table.append([_named(trial.changes), number(trial.information), f"{100 * trial.error_added:+z.0f} %", verdict])
+        error = f"{100 * trial.error_added:+z.0f} %"
+        table.append([f"{place}. {_named(trial.changes)}", number(trial.information), error, verdict])
     return Section("The views", TRIED, table, [_error_against_information(choice)], strips)
 
 
@@ -55,7 +56,7 @@ def _named(changes: Changes) -> str:
 
 
 def _error_against_information(choice: ViewChoice) -> Chart:
-    """The first series holds every dot and name, so that names make way for each other. The others cover its dots."""
+    """The first series holds every dot, so that their numbers make way for each other. The others cover its dots."""
 
     def dots(trials: list[Trial], name: str) -> Series:
         return Series(
@@ -63,9 +64,9 @@ def _error_against_information(choice: ViewChoice) -> Chart:
         )
 
     trials = list(choice.trials)
-    names = [_named(t.changes) if len(t.changes) == 1 else "together" * (t.changes == choice.changes) for t in trials]
-    every = replace(dots(trials, "label kept"), labels=names)
+    every = replace(dots(trials, "label kept"), labels=[str(place + 1) for place in range(len(trials))])
     lost = dots([trial for trial in trials if not trial.keeps_label], "label lost")
     chosen = dots([trial for trial in trials if trial.changes == choice.changes], "chosen")
-    x, y = Axis.around("shared with the image (nats)", every.x), Axis.around("error added", [0], every.y, unit=" %")
+    x = Axis.around("shared with the image (nats)", every.x)
+    y = Axis.around("error added", [0, 100 * MOST_ERROR_ADDED], every.y, unit=" %")
     return Chart("Error against shared information", x, y, [every, lost, chosen])

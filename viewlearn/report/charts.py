@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 MOST_TICKS = 7
 LONGEST_NAME = 16
-LINE, LABEL_WIDTH = 13, 130  # The room that a point's label needs
+LINE, LETTER = 13, 8  # The room that a point's label needs
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,8 @@ class Chart:
     def label_heights(self, series: Series) -> dict[int, float]:
         """Each point's label lies beside it, or higher where another is in the way."""
         placed: dict[int, tuple[float, float]] = {}
+        width = LETTER * max(map(len, series.labels))
         for x, y, place in sorted(self.points(series), key=lambda point: -point[1]):
-            taken = [height - LINE for other, height in placed.values() if abs(other - x) < LABEL_WIDTH]
+            taken = [height - LINE for other, height in placed.values() if abs(other - x) < width]
             placed[place] = x, min([y, *taken])
         return {place: height for place, (_, height) in placed.items()}
