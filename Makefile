@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.ready
 	$(BIN)/viewlearn demo
 
+# The tests' networks are too small to gain from threads, so each core gets a process.
 test: .venv/.ready
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=logical --maxprocesses=4 --dist=worksteal
 
 test-slow: .venv/.ready
 	$(BIN)/pytest -q -m slow

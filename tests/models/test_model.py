@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,10 +58,12 @@ def test_asking_for_more_neighbors_than_there_are_gives_all():
     assert indices.tolist() == [[1, 0]] and distances.tolist() == [[1, 2]]
 
 
-def test_many_batches_keep_their_order_and_their_unreadable_rows(tuned, discs, monkeypatch):
+def test_many_batches_keep_their_order_and_their_unreadable_rows(tuned, discs, monkeypatch, request):
     monkeypatch.setattr("viewlearn.models.model.ROWS_AT_ONCE", 500)
-    threads, images = torch.get_num_threads(), discs[0] * 10
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)  # `make test` gives each process one, and batches would not overtake each other.
+    images = discs[0] * 10
     images[1234] = "no such file.png"
     found = tuned.model.predict(images)["prediction"].astype(float).to_numpy().reshape(10, 200)
     assert np.flatnonzero(np.isnan(found)).tolist() == [1234] and np.nanmax(np.abs(found - found[0])) < 0.01
-    assert torch.get_num_threads() == threads
+    assert torch.get_num_threads() == 2
