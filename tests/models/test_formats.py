@@ -1,4 +1,4 @@
-"""What earlier releases wrote still works."""
+"""What earlier releases wrote still works. The folders beside this file must never be regenerated."""
 
 import io
 import shutil
