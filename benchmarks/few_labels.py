@@ -28,6 +28,7 @@ class Row:
     metric: str | None = None
     table: str = "labels.csv"
     unlabeled: bool = True
+    small: bool = False
 
 
 ROWS = {
@@ -43,6 +44,9 @@ ROWS = {
     "faces-100-alone": Row("ages", 5, 100, "mae", unlabeled=False),
     "knees-300": Row("knees", 8, 300),
     "knees-300-alone": Row("knees", 8, 300, unlabeled=False),
+    "steering-300": Row("steering", 2, 300, "rmse"),
+    "steering-300-alone": Row("steering", 2, 300, "rmse", unlabeled=False),
+    "faces-250-small": Row("ages", 10, 250, "mae", small=True),
 }
 
 
@@ -57,6 +61,9 @@ def tables(root: Path, row: Row, draw: int) -> tuple[pd.DataFrame, pd.DataFrame]
         test, table = table[table["split"] == "test"], table[table["split"] != "test"]
         places = {patient: place for place, patient in enumerate(random.permutation(table["patient"].unique()))}
         table = table.iloc[np.argsort(table["patient"].map(places).to_numpy(), kind="stable")]
+    elif row.data == "steering":
+        test, table = table[table["split"] == "test"], table[table["split"] != "test"]
+        table = table.iloc[random.permutation(len(table))]
     else:
         table = table.iloc[random.permutation(len(table))]
         test, table = table[:TEST_FACES], table[TEST_FACES:]
@@ -71,17 +78,17 @@ def measure(root: Path, row: Row, draw: int, folder: Path) -> dict[str, float]:
     table, test = tables(root, row, draw)
     table.to_csv(folder / "labels.csv", index=False)
     command = ["fit", folder / "labels.csv", "--images", root / row.data, "--minutes", row.minutes, "--seed", draw]
-    command += ["--out", folder / "run", *(["--metric", row.metric] if row.metric else [])]
+    command += ["--out", folder / "run", *(["--metric", row.metric] if row.metric else []), *["--small"] * row.small]
     with tempfile.TemporaryDirectory() as cache, (folder / "log.txt").open("w") as log:
         began, environment = time.monotonic(), os.environ | {"VIEWLEARN_CACHE": cache}
         command = [sys.executable, "-m", "viewlearn", *map(str, command)]
         subprocess.run(command, env=environment, check=True, stdout=log, stderr=log)
     seconds = time.monotonic() - began
-    found = viewlearn.load(folder / "run").predict(
-        [root / row.data / path for path in test["path"]], probabilities=True
-    )
+    model, began = viewlearn.load(folder / "run"), time.monotonic()
+    found = model.predict([root / row.data / path for path in test["path"]], probabilities=True)
+    times = {"seconds": seconds, "predictions a second": len(test) / (time.monotonic() - began)}
     found.assign(label=test.iloc[:, 1].to_numpy()).to_csv(folder / "test.csv", index=False)
-    return {"seconds": seconds} | metrics(root, row, found, test.iloc[:, 1].to_numpy(float), folder / "run")
+    return times | metrics(root, row, found, test.iloc[:, 1].to_numpy(float), folder / "run")
 
 
 def metrics(root: Path, row: Row, found: pd.DataFrame, labels: np.ndarray, run: Path) -> dict[str, float]:

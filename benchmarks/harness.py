@@ -88,3 +88,13 @@ def run_verb(verb: str, *arguments: Any, **options: Any) -> Any:
 
 def show(title: str, rows: dict[str, dict[str, float]]) -> None:
     print(f"\n{title}\n{pd.DataFrame(rows).T.round(2).to_string()}", flush=True)
+
+
+def matrix_gigaflops(side: int = 2048) -> float:
+    """The most that this device computes in a second, multiplying bf16 matrices."""
+    matrix, times = torch.randn(side, side, device=DEVICE).bfloat16(), []
+    for _ in range(20):
+        began = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - began)
+    return 2 * side**3 / min(times) / 1e9

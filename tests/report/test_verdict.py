@@ -11,8 +11,6 @@ import ordinal
 import viewlearn
 from viewlearn.cli import main
 from viewlearn.data import Target
-from viewlearn.models.config import ReadoutConfig
-from viewlearn.models.member import Readout
 from viewlearn.models.neighbors import nearest
 from viewlearn.models.output import Output, Predictions
 from viewlearn.report import reliability
@@ -112,15 +110,20 @@ def test_shared_views_are_credited_only_for_what_they_add(helps):
     random, labels, network = np.random.default_rng(0), np.arange(300) % 3, object()
     task = Task(Target("y"), GRADES, "mae", labels.astype(float), np.arange(300))
 
-    def candidate(signal, projected=None, on=network):
-        scores = torch.tensor(signal * np.eye(3)[labels] + random.normal(size=(300, 3)))
-        readout = Readout(ReadoutConfig(head="l1", projected=projected), 4, GRADES)
-        return Candidate("", 0, ((on, readout),), scores.softmax(1).float().numpy(), 0, np.arange(300))
+    def candidate(learner, signal, on=network):
+        scores = torch.tensor(signal * np.eye(3)[labels] + random.normal(size=(300, 3))).softmax(1).float().numpy()
+        return Candidate(learner, 0, ((on, None),), scores, 0, np.arange(300), from_views=learner == "shared")
 
-    # The third is on another network, so its skill must count for neither side.
-    candidates = [candidate(1), candidate(3 * helps, projected=2), candidate(9, on=object())]
-    (row,) = Contributions(Ensemble.of(task, candidates, 0.9)).of_views(300).values()
-    assert row["better"] == helps and row["without"] > 0.2
+    # The third is on another network, so in the first row its skill must count for neither side.
+    candidates = [candidate("frozen", 1), candidate("shared", 3 * helps), candidate("tuned", 9, on=object())]
+    seconds = {"frozen": 1, "shared": 2, "tuned": 4}
+    same_networks, everything = Contributions(Ensemble.of(task, candidates, 0.9)).of_views(seconds).values()
+    assert same_networks["better"] == helps and same_networks["without"] > 0.2
+    assert not everything["better"] and everything["without"] < 0.02
+    assert [row["seconds"] for row in (same_networks, everything)] == [
+        {"without": 1, "with": 3},
+        {"without": 5, "with": 7},
+    ]
 
 
 def test_a_few_images_get_no_range_and_a_grade_no_kappa():

@@ -85,7 +85,7 @@ def _how_it_learned(
     ensemble: Ensemble, rows: np.ndarray, dataset: Dataset, scores: dict[str, Any], seconds: dict[str, float]
 ) -> tuple[dict[str, Any], list[Section]]:
     metric, parts = ensemble.task.metric, Contributions(replace(ensemble, rows=rows))
-    comparison, views = parts.of_learners(scores, seconds), parts.of_views(len(ensemble.task.labels))
+    comparison, views = parts.of_learners(scores, seconds), parts.of_views(seconds)
     curve = learning_curve.measure(ensemble)
     sections = [learning_curve.section(curve, metric)] if curve else []
     sections.append(learners_section(comparison, metric))

@@ -77,19 +77,19 @@ def fit(
 
         ensembles = []
         for target, task in enumerate(problem.tasks):
-            if not (candidates := search.of_target(target)):
+            if not (eligible := search.deliverable(target)):
                 raise InputError(
                     f"no label of {task.target.name!r} could be held out: give --backbones that have not seen them"
                 )
-            ensembles.append(Ensemble.of(task, candidates, settings.coverage))
+            ensembles.append(Ensemble.of(task, search.found.of_target(target), settings.coverage, eligible))
         model = assemble(ensembles, dataset.preprocessing)
         model.seen_unlabeled = np.intersect1d(model.seen, problem.never_labeled)
         _write_out_of_fold(problem, ensembles, run.path)
-        assessment = assess_ensemble(model, dataset, problem.rows, ensembles, search.seconds, search.warnings)
+        assessment = assess_ensemble(model, dataset, problem.rows, ensembles, search.seconds, search.found.warnings)
 
-        views = {"Second views": search.views.second_view, "For tuning": search.views.for_tuning}
-        sections = [*assessment.sections, augmentation.section(search.views, dataset, views)]
-        flows = [c.network.encoder for c in search.candidates if isinstance(c.network.encoder, SplitEncoder)]
+        views = {"Second views": search.agenda.views.second_view, "For tuning": search.agenda.views.for_tuning}
+        sections = [*assessment.sections, augmentation.section(search.agenda.views, dataset, views)]
+        flows = [c.network.encoder for c in search.found.candidates if isinstance(c.network.encoder, SplitEncoder)]
         sections += [learning.color_views(dataset, {"Learned": encoder.color}) for encoder in flows[:1]]
         decided = methods.resolved(model, dataset)
         sections.append(methods.section(settings, dataset, ensembles, decided))
@@ -97,7 +97,7 @@ def fit(
         report = render(assessment.title, sections, run.settings, dataset.notes, assessment.metrics["warnings"])
         run.started = search.budget.began
         return run.finish(
-            assessment.metrics | {"augmentation": search.views.changes, "resolved": decided}, report, model
+            assessment.metrics | {"augmentation": search.agenda.views.changes, "resolved": decided}, report, model
         )
 
 
@@ -120,7 +120,7 @@ def _stored_size(settings: FitSettings, typical: Size, count: int) -> Size:
 def _best_so_far(search: Search) -> str:
     parts = []
     for target, task in enumerate(search.problem.tasks):
-        if candidates := search.of_target(target):
+        if candidates := search.deliverable(target):
             found = cross_validate(task, candidates, rows := scored_rows(task, candidates))
             if len(rows := rows[~np.isnan(found.values[rows])]):
                 scores = score(task.target, task.scale, found[rows], task.labels[rows], bootstrap=0)

@@ -1,5 +1,6 @@
 """The time that is left, and a record of each choice that the clock has made."""
 
+import json
 import time
 from collections.abc import Callable
 
@@ -25,6 +26,7 @@ class Budget:
         self.run, self.seconds, self.plan, self.began = run, seconds, dict(plan or {}), began
         self.reserved = 0.0
         self._clock = run.path / "checkpoints" / "seconds.txt"
+        self._times = self._clock.with_name("learners.json")
         # Going through the plan again after a stop costs nothing: the clock goes on from where it stood.
         self._spent_before = float(self._clock.read_text()) if self._clock.exists() else None
         assert run.dataset is not None
@@ -53,6 +55,15 @@ class Budget:
             chosen = self._ask(choose)
             self._record({name: chosen} if chosen < planned else {})
         return self.plan.get(name, planned)
+
+    def seconds_of(self, learner: str, began: float) -> float:
+        """What a learner took. One that is replayed after a stop keeps the time of its first run."""
+        seconds = json.loads(self._times.read_text()) if self._times.exists() else {}
+        if learner not in seconds:
+            seconds[learner] = self.spent - began
+            if self.run.writes:
+                write_text(self._times, json.dumps(seconds))
+        return seconds[learner]
 
     def complete(self) -> None:
         self._record({COMPLETE: 1})

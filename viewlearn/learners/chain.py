@@ -7,12 +7,11 @@ import numpy as np
 from viewlearn.learners.budget import Budget
 from viewlearn.learners.pacing import seconds_per_step, train_within
 from viewlearn.learners.problem import Problem
+from viewlearn.learners.trainable import Trainable
 from viewlearn.learners.tuned import Tuned
 from viewlearn.models.config import ColorConfig
 from viewlearn.models.encoders import Encoder, SplitEncoder
 from viewlearn.models.initialization import Initialization, fit_colors
-from viewlearn.models.member import Member
-from viewlearn.models.model import Model
 from viewlearn.selection.candidate import Candidate
 from viewlearn.settings import PretrainSettings, ViewsSettings
 from viewlearn.sizes import default_size, scaled, side_of
@@ -53,10 +52,9 @@ class Chain:
             encoder.color = self._views(problem, store, problem.rows[~scorable], VIEWS_SHARE * seconds, budget)
         self._pretrain(problem, encoder, store, PRETRAINING_SHARE * seconds, budget)
 
-        earlier = Model(dataset.preprocessing, [Member(encoder.cpu())])
-        earlier.seen = np.unique(dataset.hashes[problem.pool])
-        start = replace(start, image_size=encoder.config.image_size, earlier=earlier)
-        return Tuned(self.name, start, (0,), self.choice.for_tuning, self.share, scorable=scorable).fit(problem, budget)
+        network = Trainable(start).after_pretraining(problem, encoder, dataset.hashes[problem.pool])
+        tuned = Tuned(self.name, network, (0,), self.choice.for_tuning, self.share, scorable)
+        return replace(tuned, single=problem.settings.small, from_views=True).fit(problem, budget)
 
     def _affordable(self, problem: Problem, seconds: float) -> int:
         """One more than the highest rung of the ladder that can be pretrained for long enough, or 0."""
@@ -93,9 +91,10 @@ class Chain:
             temperature=0.1,
             tensorboard=problem.settings.tensorboard,
         )
-        # Contrastive learning needs tight crops whatever the target, and gray images have only jitter besides.
-        flip, jitter = self.choice.second_view.flip, 0.5 * problem.dataset.gray
-        views = TwoCrops(Augment(encoder.config.image_size, CROP_AREA, flip, jitter))
+        # Contrastive learning needs tight crops, unless all crops lose the label. Gray images have only jitter besides.
+        kept = self.choice.second_view
+        crop_area = CROP_AREA if kept.crop_area < 1 else 1.0
+        views = TwoCrops(Augment(encoder.config.image_size, crop_area, kept.flip, 0.5 * problem.dataset.gray))
         sampler = BatchSampler(store, problem.pool, BATCH_SIZE, settings.seed)
         train_within(Contrastive(settings, sampler, Critic(encoder), views), "Pretraining", seconds, budget)
 

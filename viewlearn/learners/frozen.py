@@ -1,6 +1,7 @@
 """The cheapest learner: closed-form heads on a frozen backbone."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 
@@ -32,6 +33,15 @@ class Frozen:
     @property
     def name(self) -> str:
         return f"{self.backbone.name}, frozen"
+
+    @property
+    def in_details(self) -> bool:
+        """Whether, for half of the targets or more, some grid over a middle layer beats the last layer.
+
+        The target then lies in details that the backbones were not trained to tell, and tuning gains most.
+        """
+        ahead = [takewhile(lambda kind: kind.cells > 0, kinds) for kinds in self.kinds]
+        return 2 * sum(any(kind.cells > 1 for kind in kinds) for kinds in ahead) >= len(ahead)
 
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
         order = _by_need(problem)

@@ -45,8 +45,9 @@ class Shared:
             columns: replace(kind, projection=shared_directions(kind(first), kind(second))[0])
             for columns, kind in {kind.columns: kind for kinds in wanted for kind in kinds}.items()
         }
-        return [
+        found = [
             ridge_candidate(self.name, problem, target, backbone, projected[kind.columns], self.frozen.places, pool)
             for target, kinds in enumerate(wanted)
             for kind in kinds
         ]
+        return [replace(candidate, from_views=True) for candidate in found]

@@ -3,25 +3,24 @@
 import copy
 import math
 import time
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
 
 import ordinal
 from viewlearn.learners.budget import Budget
 from viewlearn.learners.pacing import seconds_per_step, train_within
 from viewlearn.learners.problem import Problem
 from viewlearn.learners.schedule import BATCH_SIZE, FEWEST, LAST_SHARE, SECONDS_PER_FOLD, Schedule
+from viewlearn.learners.trainable import Trainable, as_seen_by
 from viewlearn.models.encoders import Encoder
 from viewlearn.models.heads import heads_for
 from viewlearn.models.initialization import Initialization
 from viewlearn.models.member import Member, Readout
 from viewlearn.selection.candidate import Candidate
 from viewlearn.settings import FinetuneSettings
-from viewlearn.sizes import Size, large_enough, scaled, side_of
+from viewlearn.sizes import side_of
 from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.supervised import Supervised
 from viewlearn.views.augment import Augment
@@ -36,19 +35,22 @@ class Tuned:
 
     Attributes:
         sides: of squares with the areas that it may see, from the least. It takes the largest that it can afford.
-        first_trained: the name of the first module that is tuned. Earlier ones stay frozen, which is faster.
-        scorable: the labeled rows whose labels `start` has not seen, where that is not read off `start` itself.
+        scorable: the labeled rows whose labels the network has not seen, where that is not read off its start.
+        single: whether only the last fold's network is offered. The others then serve to score it.
     """
 
     name: str
-    start: Initialization
+    network: Trainable
     sides: tuple[float, ...]
     augment: Augment
     share: float
-    rate: float | None = None
-    first_trained: str | None = None
-    stages: int | None = None
     scorable: np.ndarray | None = None
+    single: bool = False
+    from_views: bool = False  # As in `Candidate`
+
+    @property
+    def start(self) -> Initialization:
+        return self.network.start
 
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
         scorable = problem.unknown_to(self.start) if self.scorable is None else self.scorable
@@ -59,7 +61,7 @@ class Tuned:
         count, size, steps = schedule.decide(self.name, budget, self.share, lambda: self._paces(problem))
         if not count:
             return []
-        start = self._encoder(problem, self.sides[min(size, len(self.sides) - 1)])
+        start = self.network.encoder(problem, self.sides[min(size, len(self.sides) - 1)])
         deadline, fewest = budget.spent + self.share * budget.left, min(schedule.length(FEWEST), steps)
         share, store = schedule.training_share(count, steps), Store(problem.dataset.pixels)
         out_of_fold = [np.full((len(problem.rows), len(task.scale)), np.nan, "f4") for task in problem.tasks]
@@ -79,7 +81,7 @@ class Tuned:
             for readout, task, distributions in zip(readouts, problem.tasks, out_of_fold, strict=True):
                 distributions[held_out] = readout.cpu()(features).detach().numpy()
                 distributions[~task.known] = np.nan
-            if count == 1:
+            if number + 1 == count and (self.single or count == 1):
                 last = math.ceil(LAST_SHARE * loop.steps)
                 loop = self._loop(problem, encoder, readouts, store, problem.rows, last, len(folds), LAST_RATE)
                 train_within(loop, f"{self.name}, all labels", LAST_SHARE * allowed, budget)
@@ -90,37 +92,31 @@ class Tuned:
                 if not schedule.scores_enough(number + 1):
                     return []
                 break
+        if self.single:
+            members, seconds = members[-1:], seconds / len(members)
         seen = np.union1d(self.start.seen, problem.dataset.hashes[problem.rows])
         return [
-            Candidate(self.name, target, tuple((m, own[target].cpu()) for m, own in members), found, seconds, seen)
+            Candidate(
+                self.name,
+                target,
+                tuple((member, readouts[target].cpu()) for member, readouts in members),
+                found,
+                seconds,
+                seen,
+                self.from_views,
+            )
             for target, found in enumerate(out_of_fold)
             if np.isfinite(found).any()
         ]
 
     def _paces(self, problem: Problem) -> list[float]:
         """The seconds of a step at each size, which grow with its area."""
-        encoder = self._encoder(problem, self.sides[0])
-        pace = seconds_per_step(encoder, problem.dataset, self._augment(encoder), BATCH_SIZE)
+        encoder = self.network.encoder(problem, self.sides[0])
+        pace = seconds_per_step(encoder, problem.dataset, as_seen_by(encoder, self.augment), BATCH_SIZE)
         return [
-            pace * (side_of(self._size(problem, side)) / side_of(encoder.config.image_size)) ** 2 for side in self.sides
+            pace * (side_of(self.network.size(problem, side)) / side_of(encoder.config.image_size)) ** 2
+            for side in self.sides
         ]
-
-    def _size(self, problem: Problem, side: float) -> Size:
-        size = self.start.image_size or scaled(problem.dataset.preprocessing.size, side, 16)
-        return large_enough(size) if self.start.pretrained else size
-
-    def _encoder(self, problem: Problem, side: float) -> Encoder:
-        form: dict[str, Any] = {"stages": self.stages, "bicubic": True} if self.start.pretrained else {}
-        start = replace(self.start, image_size=self._size(problem, side))
-        encoder = start.encoder(problem.dataset, problem.settings.seed, **form)
-        for name, module in encoder.tower.named_modules() if self.first_trained else ():  # type: ignore[union-attr]
-            if name == self.first_trained:
-                break
-            nn.ParameterList(module.parameters(recurse=False)).requires_grad_(False)
-        return encoder
-
-    def _augment(self, encoder: Encoder) -> Augment:
-        return replace(self.augment, size=encoder.config.image_size, bicubic=encoder.config.bicubic)
 
     def _readouts(self, problem: Problem, encoder: Encoder, number: int) -> list[Readout]:
         torch.default_generator.manual_seed(problem.settings.seed + number)
@@ -153,9 +149,9 @@ class Tuned:
             data="",
             seed=seed,
             steps=steps,
-            learning_rate=self.rate or self.start.tuning_rate(),
+            learning_rate=self.network.rate or self.start.tuning_rate(),
             # A decay of 1 still gives the new head a rate of its own.
-            layer_decay=1.0 if self.rate else self.start.layer_decay,
+            layer_decay=1.0 if self.network.rate else self.start.layer_decay,
             tensorboard=problem.settings.tensorboard,
         )
         objectives = [
@@ -163,7 +159,9 @@ class Tuned:
             for readout, task in zip(readouts, problem.tasks, strict=True)
         ]
         sampler = BatchSampler(store, rows, BATCH_SIZE, seed)
-        loop = Supervised(settings, [sampler], encoder, objectives, problem.dataset.labels, self._augment(encoder))
+        loop = Supervised(
+            settings, [sampler], encoder, objectives, problem.dataset.labels, as_seen_by(encoder, self.augment)
+        )
         loop.rate_factor = slower
         return loop
 

@@ -20,7 +20,7 @@ class Contributions:
 
     def __init__(self, ensemble: Ensemble) -> None:
         self.ensemble, self.task = ensemble, ensemble.task
-        self._found = {tuple(ensemble.candidates): ensemble.out_of_fold}
+        self._found = {tuple(ensemble.eligible): ensemble.out_of_fold}
 
     def of_learners(self, scores: dict[str, Any], seconds: dict[str, float]) -> dict[str, dict[str, Any]]:
         """A constant, each learner by itself and the ensemble, on the same labels wherever a learner scored them."""
@@ -34,18 +34,24 @@ class Contributions:
                     "weight": weight,
                     "seconds": round(took, 1),
                 }
-        return table | {"The ensemble": scores}
+        if len(self.ensemble.eligible) == len(self.ensemble.candidates):
+            return table | {"The ensemble": scores}
+        together = self._scores(self._of(self.ensemble.candidates)[rows], rows)
+        return table | {"All models together": together, "The small network": scores}
 
-    def of_views(self, labeled_images: int) -> dict[str, dict[str, Any]]:
-        """Paired differences, with and without what was learned from views of the images."""
+    def of_views(self, seconds: dict[str, float]) -> dict[str, dict[str, Any]]:
+        """Paired differences, with and without what was learned from views of the images, and each side's time."""
         candidates = self.ensemble.candidates
-        shared = [candidate for candidate in candidates if candidate.parts[0][1].config.projected]
+        plain = [candidate for candidate in candidates if not candidate.from_views]
+        shared = [c for c in candidates if c.from_views and any(c.network is other.network for other in plain)]
+        trained = [candidate for candidate in candidates if candidate.from_views and candidate not in shared]
         backbones = [candidate for candidate in candidates if any(candidate.network is s.network for s in shared)]
-        pretrained = [c for c in self.ensemble.weights if len(c.seen) > labeled_images and c not in backbones]
         pairs = {
             "Shared views, on the same frozen networks": (backbones, shared),
-            "Training on unlabeled images, in the ensemble": (candidates, pretrained),
+            "Networks trained on views, beside all other models": (candidates, trained),
         }
+        if len(backbones) < len(candidates) and shared:
+            pairs["All that was learned from views, beside all other models"] = candidates, shared + trained
         name, found = self.task.metric.replace("-", "_"), {}
         for title, (whole, left_out) in pairs.items():
             if not (left_out and (rest := [candidate for candidate in whole if candidate not in left_out])):
@@ -55,6 +61,7 @@ class Contributions:
                 sides = {"without": old, "with": new}
                 found[title] = {
                     "images": max(len(candidate.seen) for candidate in left_out),
+                    "seconds": {side: _time_of(own, seconds) for side, own in zip(sides, (rest, whole), strict=True)},
                     **{side: self._scores(own[rows], rows, 0)["all"][name] for side, own in sides.items()},
                     **gain(self.task, new.values[rows], old.values[rows], rows),
                 }
@@ -69,6 +76,10 @@ class Contributions:
     def _scores(self, predictions: Predictions, rows: np.ndarray, bootstrap: int = 200) -> dict[str, Any]:
         task, plain = self.task, Predictions(predictions.values)
         return score(task.target, task.scale, plain, task.labels[rows], task.groups[rows], bootstrap)
+
+
+def _time_of(candidates: Sequence[Candidate], seconds: dict[str, float]) -> float:
+    return round(sum(seconds[learner] for learner in {candidate.learner for candidate in candidates}), 1)
 
 
 def learners_section(comparison: dict[str, dict[str, Any]], metric: str) -> Section:
@@ -91,9 +102,11 @@ def views_section(views: dict[str, dict[str, Any]], metric: str, unlabeled: int)
             *(formatted({name: row[side]}, name) for side in ("without", "with")),
             signed(row, name),
             f"{row['images']:,}",
+            "{without:.0f} s, {with:.0f} s".format(**row["seconds"]),
         ]
         for what, row in views.items()
     ]
     text = "Both sides predicted the same held-out labels, so the difference is paired. Brackets hold its 95 % range."
     text += "" if unlabeled else " There were no unlabeled images, so the views are of the labeled ones."
-    return Section(title, text, [["", "helped", f"{METRICS[name]} without", "with", "difference", "images"], *rows])
+    header = ["", "helped", f"{METRICS[name]} without", "with", "difference", "images", "time without, with"]
+    return Section(title, text, [header, *rows])

@@ -16,6 +16,7 @@ class Candidate:
         out_of_fold: (labeled rows, K) distributions, each made without its row's group. NaN where there is none.
         seconds: what its networks take to predict one image.
         seen: hashes of the images that it learned from, with or without their labels.
+        from_views: whether it has learned from views of the images, for which they need no labels.
     """
 
     learner: str
@@ -24,6 +25,7 @@ class Candidate:
     out_of_fold: np.ndarray
     seconds: float
     seen: np.ndarray
+    from_views: bool = False
 
     @property
     def scored(self) -> np.ndarray:

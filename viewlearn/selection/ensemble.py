@@ -21,11 +21,13 @@ class Ensemble:
     """For one target.
 
     Attributes:
+        eligible: the candidates that it was chosen from. With `--small`, they are not all that were tried.
         out_of_fold: for every labeled row, NaN where no candidate has scored it.
         rows: those that all of the delivered members have scored, on which its figures are given.
     """
 
     task: Task
+    eligible: Sequence[Candidate]
     candidates: Sequence[Candidate]
     weights: Weights
     output: Output
@@ -33,14 +35,18 @@ class Ensemble:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, task: Task, candidates: Sequence[Candidate], coverage: float) -> Self:
-        weights, known = choose(task, candidates), np.flatnonzero(task.known)
-        found, rows = cross_validate(task, candidates, known, coverage), scored_rows(task, weights)
+    def of(
+        cls, task: Task, candidates: Sequence[Candidate], coverage: float, eligible: Sequence[Candidate] = ()
+    ) -> Self:
+        eligible = eligible or candidates
+        weights, known = choose(task, eligible), np.flatnonzero(task.known)
+        found, rows = cross_validate(task, eligible, known, coverage), scored_rows(task, weights)
         judged = rows[~np.isnan(found.values[rows])]
         assert found.probabilities is not None
         if not (learned := beats_the_prior(task, found.probabilities[judged], judged)):
-            found = cross_validate(task, candidates, known, coverage, learned)
-        return cls(task, candidates, weights, calibrated(task, weights, rows, coverage, learned), found, judged)
+            found = cross_validate(task, eligible, known, coverage, learned)
+        output = calibrated(task, weights, rows, coverage, learned)
+        return cls(task, eligible, candidates, weights, output, found, judged)
 
 
 def assemble(ensembles: Sequence[Ensemble], preprocessing: Preprocessing) -> Model:

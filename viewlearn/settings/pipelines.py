@@ -24,6 +24,7 @@ class FitSettings(RunSettings):
             "backbones",
             "adviser",
             "image_size",
+            "small",
         ),
         "plan",
     )
@@ -32,6 +33,8 @@ class FitSettings(RunSettings):
     """The most time to spend."""
     metric: Metric | None = None
     """What to be best at. Default: kappa for grades, balanced-accuracy for classes, else balanced-mae."""
+    small: bool = False
+    """Deliver one small network, which predicts many times as fast as the ensemble."""
     coverage: Coverage = 0.9
     """The share of true values that the prediction intervals hold."""
     image_size: ImageSize | None = None
