@@ -44,8 +44,8 @@ ROWS = {
     "faces-100-alone": Row("ages", 5, 100, "mae", unlabeled=False),
     "knees-300": Row("knees", 8, 300),
     "knees-300-alone": Row("knees", 8, 300, unlabeled=False),
-    "steering-300": Row("steering", 2, 300, "rmse"),
-    "steering-300-alone": Row("steering", 2, 300, "rmse", unlabeled=False),
+    "steering-300": Row("steering", 1.5, 300, "rmse"),
+    "steering-300-alone": Row("steering", 1.5, 300, "rmse", unlabeled=False),
     "faces-250-small": Row("ages", 10, 250, "mae", small=True),
 }
 

@@ -18,6 +18,7 @@ FROM_SCRATCH = 3  # Times as long
 # Held-out labels to weigh and calibrate on: the least that will do, and enough to spend on detail and length instead.
 FEWEST_SCORED, ENOUGH_SCORED = 130, 400
 LAST_SHARE = 0.12  # A lone fold's network goes on for this share of its steps, with the fold's labels too.
+SPARE = 1.3  # The few steps that are timed tend to be slow ones. So more are planned, and a run cuts what does not fit.
 SECONDS_PER_FOLD = 1.0  # To start the trainer and write checkpoints
 
 
@@ -69,7 +70,7 @@ class Schedule:
         full = [count for count in range(self._needed, len(self.folds) + 1) if steps(size, count) >= enough]
         brief = [count for count in range(1, self._needed + 1) if steps(size, count) >= fewest]
         count = max(full or filter(self.scores_enough, brief), default=0)
-        return count, size, min(steps(size, count or 1), most)
+        return count, size, min(SPARE * steps(size, count or 1), most)
 
     @cached_property
     def _scored(self) -> np.ndarray:

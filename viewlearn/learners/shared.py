@@ -13,7 +13,7 @@ from viewlearn.selection.candidate import Candidate
 from viewlearn.views.augment import Augment
 from viewlearn.views.shared_directions import shared_directions
 
-FEWEST_IMAGES, MOST_IMAGES = 400, 6000
+FEWEST_IMAGES, MOST_IMAGES = 400, 4000
 
 
 @dataclass(frozen=True)
