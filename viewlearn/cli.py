@@ -38,7 +38,8 @@ MAIN_OPTIONS = (
     *("target", "minutes", "unlabeled", "metric", "levels", "group", "init", "views", "head", "epochs"),
     *("count", "by", "threshold", "probabilities", "format", "preview", "small", "out"),
 )
-MOVING_MNIST_OPTIONS = ("digits", "backgrounds", "scenes", "tail")  # Every verb takes them, and `study` lists them.
+# Every verb takes them, and `study` lists them.
+MOVING_MNIST_OPTIONS = ("digits", "backgrounds", "scenes", "unlabeled_scenes", "tail")
 METAVARS = {
     "target": "COLUMN",
     "group": "COLUMN",

@@ -74,6 +74,13 @@ def test_every_target_labels_the_same_frames(settings):
     assert len(digit.targets[0].levels) == 10 and background.targets[0].levels == ("large", "medium", "small")
 
 
+def test_unlabeled_scenes_are_new_training_frames_that_leave_the_others_alone(settings):
+    alone, joined = (still_frames(settings.replace(unlabeled_scenes=count)) for count in (0, 30))
+    assert np.array_equal(joined.hashes[joined.labeled], alone.hashes)
+    unlabeled = joined.rows("train", labeled=False)
+    assert len(unlabeled) == 30 and not np.isin(joined.hashes[unlabeled], alone.hashes).any()
+
+
 def test_missing_digits_and_unknown_targets_are_named(settings, tmp_path):
     with pytest.raises(InputError, match="--digits"):
         still_frames(settings.replace(digits=tmp_path))

@@ -115,34 +115,38 @@ def still_frames(settings: DataSettings) -> Dataset:
     worlds, photo_target = open_worlds(settings)
     held_out = min(settings.scenes, 1000)
     counts = {"train": settings.scenes, "val": held_out, "test": 2 * held_out}
+    if settings.unlabeled_scenes:  # Drawn last, so that the other frames do not depend on their number
+        counts["unlabeled"] = settings.unlabeled_scenes
+    splits = ["train" if part == "unlabeled" else part for part in counts]
     pixels, targets = [], []
     with torch.random.fork_rng(devices=[]):
-        for number, (split, world) in enumerate(worlds.items()):
-            torch.default_generator.manual_seed(3 * settings.split_seed + number)
-            scenes = world.draw(counts[split])
+        for number, ((part, count), split) in enumerate(zip(counts.items(), splits, strict=True)):
+            if part == split:
+                torch.default_generator.manual_seed(3 * settings.split_seed + number)
+            world = worlds[split]
+            scenes = world.draw(count)
             rarity = (settings.tail if split == "train" else 1.0) ** -torch.linspace(0, 1, REACH + 1)
-            scenes.position[:, 1] = torch.multinomial(rarity, counts[split], replacement=True)
+            scenes.position[:, 1] = torch.multinomial(rarity, count, replacement=True)
             pixels.append(world.render(scenes, range(1))[:, 0].numpy())
             labels = (
                 world.digit_classes[scenes.digit],
                 world.photo_classes[scenes.background],
                 scenes.position[:, 1],
             )
-            targets.append(np.asarray(labels[TARGETS.index(name)], float))
+            targets.append(np.asarray(labels[TARGETS.index(name)], float) if part == split else np.full(count, np.nan))
     kinds = Target(name, tuple("0123456789"), ordered=False), replace(photo_target, name=name), Target(name)
     frames = np.concatenate(pixels)
     hashes = np.frombuffer(b"".join(hashlib.sha256(frame).digest()[:8] for frame in frames), np.uint64)
+    sizes = ", ".join(f"{count:,} {part}" for part, count in counts.items())
     return Dataset(
         pixels=frames,
-        names=[f"{split}/{number}" for split, count in counts.items() for number in range(count)],
+        names=[f"{part}/{number}" for part, count in counts.items() for number in range(count)],
         hashes=hashes,
         groups=hashes,
         labels=np.concatenate(targets)[:, None],
-        splits=np.repeat(list(counts), list(counts.values())),
+        splits=np.repeat(splits, list(counts.values())),
         targets=(kinds[TARGETS.index(name)],),
         preprocessing=Preprocessing((CANVAS, CANVAS)),
         gray=False,
-        notes=(
-            f"Colorful Moving-MNIST, labeled by {name}: " + ", ".join(f"{n:,} {s}" for s, n in counts.items()) + ".",
-        ),
+        notes=(f"Colorful Moving-MNIST, labeled by {name}: {sizes}.",),
     )

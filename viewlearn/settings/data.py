@@ -68,7 +68,9 @@ class DataSettings(Settings):
     backgrounds: NameOrPath = "stl10"
     """moving-mnist: labeled images to cut backgrounds from."""
     scenes: int = Field(default=10_000, ge=20, le=1_000_000)
-    """moving-mnist: the number of training images."""
+    """moving-mnist: the number of labeled training images."""
+    unlabeled_scenes: int = Field(default=0, ge=0, le=1_000_000)
+    """moving-mnist: the number of further training images, without labels."""
     tail: float = Field(default=1.0, ge=1)
     """moving-mnist: how many times more often training digits sit at the left edge than at the right."""
 
