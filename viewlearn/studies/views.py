@@ -65,9 +65,9 @@ def _measure(chain: Chain, options: dict[str, Any]) -> Figures:
 
 
 def _plot(means: pd.DataFrame, deviations: pd.DataFrame, joined: bool) -> plots.Plot:
-    """Conditions whose names begin with the same word are one series."""
+    """Conditions whose names differ only in the last word are one series."""
     measure, lines = means.columns[-1], {}
-    for family, rows in means.groupby(lambda name: name.rpartition(" ")[0].split(" ")[0], sort=False):
+    for family, rows in means.groupby(lambda name: name.rpartition(" ")[0], sort=False):
         names = [name.removeprefix(f"{family} ") for name in rows.index]
         lines[str(family)] = (names, rows["I_NCE"], rows[measure], deviations.loc[rows.index, measure])
     return plots.against_information(measure, lines, joined)
