@@ -3,5 +3,6 @@
 verb: study
 name: flows
 width: 16
-image_size: 48
-epochs: 12
+image_size: 32
+epochs: 8
+flow_steps: 200
