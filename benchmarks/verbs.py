@@ -20,6 +20,10 @@ COMMANDS = {
     "evaluate": "evaluate model labels.csv",
     "predict": "predict model images",
     "embed": "embed model images",
+    "explain, one image": "explain model images/0.jpg --out explained",
+    "export": "export model --out model.onnx",
+    "fit, first model": "fit labels.csv --init none --minutes 0.01 --out fitted",
+    "audit": "audit fitted",
 }
 
 

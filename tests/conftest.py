@@ -20,6 +20,17 @@ def own_cache(tmp_path_factory):
     os.environ["VIEWLEARN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture
+def narrow_resnets(tmp_path_factory, monkeypatch):
+    """With random weights, they stand in for pretrained ones. Their features stay out of the other tests' cache."""
+    import timm
+
+    create, narrow = timm.create_model, {"pretrained": False, "channels": (8, 8, 8, 8)}
+    monkeypatch.setattr(timm, "create_model", lambda name, *_, **options: create(name, **options | narrow))
+    monkeypatch.setattr("viewlearn.models.towers.hub_source", lambda *_: None)
+    monkeypatch.setenv("VIEWLEARN_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 def draw_disc(random, radius, side=24):
     """A bright disc of a random color, somewhere on a dark ground of another."""
     rows, columns = np.ogrid[:side, :side]

@@ -16,10 +16,6 @@ class Diverged(TrainingError):
 class NoWeights(InputError):
     """Pretrained weights could not be downloaded."""
 
-    def __init__(self, message: str, architecture: str = "") -> None:
-        super().__init__(message)
-        self.architecture = architecture
-
 
 class NoSuchColumn(InputError):
     """A table lacks the column that was asked for by name."""

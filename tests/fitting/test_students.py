@@ -1,9 +1,8 @@
-"""The student of the shared views, and `--small`. Narrow ResNets with random weights stand in for pretrained ones."""
+"""The student of the shared views, and `--small`."""
 
 import numpy as np
 import pandas as pd
 import pytest
-import timm
 
 import viewlearn
 from viewlearn.learners.budget import Budget
@@ -22,12 +21,8 @@ def pictures():
 
 
 @pytest.fixture
-def fit(write_data, pictures, tmp_path, monkeypatch):
+def fit(narrow_resnets, write_data, pictures, tmp_path, monkeypatch):
     """Of the first 660 pictures, the first 100 are labeled. Choices are made by the ends of their names."""
-    create, narrow = timm.create_model, {"pretrained": False, "channels": (8, 8, 8, 8)}
-    monkeypatch.setattr(timm, "create_model", lambda name, *_, **options: create(name, **options | narrow))
-    monkeypatch.setattr("viewlearn.models.towers.hub_source", lambda *_: None)
-    monkeypatch.setenv("VIEWLEARN_CACHE", str(tmp_path / "cache"))
     source = write_data(pictures[:660], LEVELS[:660])
 
     def run(labels=LEVELS[:100], choices=(), in_details=False, out="run", columns=(), **options):

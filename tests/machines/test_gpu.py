@@ -8,7 +8,6 @@ from unittest.mock import Mock
 import numpy as np
 import pandas as pd
 import pytest
-import timm
 import torch
 from PIL import Image
 
@@ -82,10 +81,16 @@ def test_fit_runs_every_learner_and_its_model_predicts_as_on_the_cpu(gpu, briefl
     np.testing.assert_allclose(pd.read_csv(tmp_path / "p.csv")["prediction"], expected["prediction"], atol=0.01)
 
 
-def test_fit_runs_from_pretrained_weights(gpu, briefly, graded, tmp_path, monkeypatch):
-    create = timm.create_model
-    narrow = {"pretrained": False, "channels": (8, 8, 8, 8)}
-    monkeypatch.setattr(timm, "create_model", lambda name, *_, **options: create(name, **options | narrow))
+def test_a_small_network_is_taught_and_tuned(gpu, briefly, narrow_resnets, write_data, discs, tmp_path, monkeypatch):
+    monkeypatch.setattr("viewlearn.learners.distilled.FEWEST_IMAGES", 20)
+    monkeypatch.setattr("viewlearn.learners.frozen.Frozen.in_details", True)
+    table = write_data(discs[0], np.where(np.arange(200) % 5 == 1, np.nan, discs[1]))
+    result = viewlearn.fit(table, small=True, backbones="timm/resnet18.tv_in1k", image_size=32, out=tmp_path)
+    assert "ResNet-18, taught the shared views, then tuned" in result.metrics["comparison"]
+    assert len(result.model.predict(table)) == 200
+
+
+def test_fit_runs_from_pretrained_weights(gpu, briefly, narrow_resnets, graded, tmp_path, monkeypatch):
     monkeypatch.setattr("viewlearn.learners.chain.Chain.fit", lambda *_: [])
     options = {"backbones": "timm/resnet18.tv_in1k", "levels": "small,medium,large", "image_size": 32}
     result = viewlearn.fit(graded, out=tmp_path, **options)

@@ -84,7 +84,7 @@ def build_tower(
     except Exception as error:  # The hub's client raises errors of many kinds.
         cause = str(error).partition("\n")[0]
         if pretrained:
-            raise NoWeights(f"cannot get the pretrained weights {name}: {cause}", name) from error
+            raise NoWeights(f"cannot get the pretrained weights {name}: {cause}") from error
         raise InputError(f"cannot build the encoder {name}: {cause}") from error
 
 

@@ -36,8 +36,9 @@ class Contributions:
                 }
         if len(self.ensemble.eligible) == len(self.ensemble.candidates):
             return table | {"The ensemble": scores}
-        together = self._scores(self._of(self.ensemble.candidates)[rows], rows)
-        return table | {"All models together": together, "The small network": scores}
+        together = self._of(self.ensemble.candidates)
+        known = rows[~np.isnan(together.values[rows])]
+        return table | {"All models together": self._scores(together[known], known), "The small network": scores}
 
     def of_views(self, seconds: dict[str, float]) -> dict[str, dict[str, Any]]:
         """Paired differences, with and without what was learned from views of the images, and each side's time."""
