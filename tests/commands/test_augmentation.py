@@ -103,3 +103,10 @@ def test_a_resumed_run_keeps_its_choice_and_takes_an_earlier_releases_checkpoint
     state["weights"]["_extra_state"] = {"verdicts": {}, "held": 0}
     torch.save(state, checkpoint)
     assert viewlearn.resume(tmp_path).metrics["augmentation"]["flip"]
+
+
+def test_a_network_that_has_learned_the_labels_does_not_judge_the_views(table, tuned, tiny, tmp_path):
+    for name, options in {"fresh": tiny, "again": {"init": tuned.path}}.items():
+        viewlearn.finetune(table, steps=1, head="l1", out=tmp_path / name, **options)
+    fresh, again = ((tmp_path / name / "checkpoints" / "views.json").read_text() for name in ("fresh", "again"))
+    assert json.loads(fresh)["trials"] and fresh == again

@@ -29,8 +29,9 @@ def fit(narrow_resnets, write_data, pictures, tmp_path, monkeypatch):
         ends = dict(choices) or {f"{STUDENT}: steps": 40, f"{TUNED}: folds": 5, f"{TUNED}: steps": 6}
         ends = ends | {"choosing views: images": 0, "images": 560}
         answer = lambda _, name, choose: next((value for end, value in ends.items() if name.endswith(end)), 0)  # noqa: E731
-        monkeypatch.setattr(Budget, "decide", answer)
-        monkeypatch.setattr(Budget, "revise", lambda _, name, planned, choose: planned)
+        if "plan" not in options:
+            monkeypatch.setattr(Budget, "decide", answer)
+            monkeypatch.setattr(Budget, "revise", lambda _, name, planned, choose: planned)
         monkeypatch.setattr("viewlearn.learners.frozen.Frozen.in_details", in_details)
         table = pd.read_csv(source).drop(columns="split").assign(size=pd.Series(labels), **dict(columns))
         table.to_csv(source.with_name("few.csv"), index=False)
@@ -74,8 +75,23 @@ def test_images_of_a_labeled_group_are_kept_from_the_student(fit):
 
 def test_small_says_so_when_there_is_no_time_for_it(fit):
     assert (
-        "did not allow for a small network" in fit(choices={f"{STUDENT}: images": 0}, small=True).metrics["warnings"][0]
+        "No small network could be trained" in fit(choices={f"{STUDENT}: images": 0}, small=True).metrics["warnings"][0]
     )
+
+
+def test_the_clock_cuts_a_student_that_a_complete_plan_does_not_name(fit, monkeypatch):
+    steps, reseed = [], Loop.reseed
+    monkeypatch.setattr(Loop, "reseed", lambda loop, step: (steps.append(step), reseed(loop, step)))
+    monkeypatch.setattr(Budget, "spent", property(lambda _: 100.0 * len(steps)))
+    plan = {"choosing views: images": 0, "complete": 1}
+    assert STUDENT in fit(plan=plan, small=True, minutes=50).metrics["comparison"]
+    assert 25 <= len(steps) <= 31
+
+
+def test_a_start_that_has_seen_nearly_all_labels_is_no_student(fit):
+    first = fit(LEVELS[:90], small=True, out="first")
+    found = fit(choices={"steps": 5}, small=True, init=first.path).metrics
+    assert not any("taught" in name for name in found["comparison"]) and found["out_of_fold"]["all"]["count"] == 100
 
 
 def test_small_needs_no_download(fit):

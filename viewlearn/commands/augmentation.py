@@ -44,7 +44,8 @@ def _choose(dataset: Dataset, start: Initialization, ladders: Sequence[Ladder]) 
         return ViewChoice()
     zoom = min(side_of(dataset.preprocessing.size) / recipe_for("small").side, 1)
     backbones = [Backbone(Initialization("small", 32), dataset, zoom)]
-    if start.trained:
+    # A network that has learned these labels by heart would take any change for harm.
+    if start.trained and not np.isin(dataset.hashes[labeled.rows], start.labels_seen).any():
         backbones.append(Backbone(replace(start, image_size=start.size_for(dataset.preprocessing.size)), dataset))
     judges = [ViewJudge(backbone, labeled, np.arange(len(labeled.rows))) for backbone in backbones]
     return max(judges, key=lambda judge: judge.skill).choose(ladders)

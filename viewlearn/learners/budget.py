@@ -33,6 +33,7 @@ class Budget:
         if self.plan.get(DATA, fingerprint := int(run.dataset.fingerprint[:12], 16)) != fingerprint:
             say("The data has changed since this plan was made, so the time is planned anew.")
             self.plan = {}
+        self._replays = COMPLETE in self.plan
         self._record({DATA: fingerprint})
 
     @property
@@ -46,12 +47,13 @@ class Budget:
     def decide(self, name: str, choose: Callable[[], float]) -> int:
         """A count, such as of images or steps."""
         if name not in self.plan:
+            self._replays = False  # The plan did not foresee this, so the clock must watch it.
             self._record({name: self._ask(choose)})
         return self.plan[name]
 
     def revise(self, name: str, planned: int, choose: Callable[[], float]) -> int:
         """A count that may have to fall. It is recorded only if it does."""
-        if name not in self.plan and COMPLETE not in self.plan:
+        if name not in self.plan and not self._replays:
             chosen = self._ask(choose)
             self._record({name: chosen} if chosen < planned else {})
         return self.plan.get(name, planned)

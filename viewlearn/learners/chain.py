@@ -91,10 +91,11 @@ class Chain:
             temperature=0.1,
             tensorboard=problem.settings.tensorboard,
         )
-        # Contrastive learning needs tight crops, unless all crops lose the label. Gray images have only jitter besides.
-        kept = self.choice.second_view
+        # Contrastive learning needs tight crops, unless all crops lose the label. Color images are split by channel.
+        kept = self.choice.second_view if self.choice.trials else Augment((0, 0), CROP_AREA, jitter=0.5)
+        kept = kept if problem.dataset.gray else replace(kept, jitter=0.0, gray=0.0, blur=0.0)
         crop_area = CROP_AREA if kept.crop_area < 1 else 1.0
-        views = TwoCrops(Augment(encoder.config.image_size, crop_area, kept.flip, 0.5 * problem.dataset.gray))
+        views = TwoCrops(replace(kept, size=encoder.config.image_size, crop_area=crop_area))
         sampler = BatchSampler(store, problem.pool, BATCH_SIZE, settings.seed)
         train_within(Contrastive(settings, sampler, Critic(encoder), views), "Pretraining", seconds, budget)
 

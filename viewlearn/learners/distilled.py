@@ -6,7 +6,6 @@ heads on it are scored on every label, with no network for each fold.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from viewlearn.learners.backbone import Backbone, title_of
 from viewlearn.learners.budget import Budget
 from viewlearn.learners.frozen import heads_seconds
 from viewlearn.learners.pacing import seconds_per_step, train_within
-from viewlearn.learners.problem import Problem
+from viewlearn.learners.problem import Problem, enough_to_score
 from viewlearn.learners.ridge import Kind, ridge_candidate
 from viewlearn.learners.trainable import Trainable, as_seen_by
 from viewlearn.models.encoders import Encoder
@@ -50,17 +49,19 @@ class Distilled:
     augment: Augment
     share: float
     trained: Trainable | None = None
+    _seconds_per_step: float = 0.0
 
-    @cached_property
+    @property
     def name(self) -> str:
         return f"{title_of(self.student.start)}, taught the shared views"
 
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
         rows, deadline = _strangers(problem), budget.spent + self.share * budget.left
-        if len(rows) < FEWEST_IMAGES or not self.lessons:
+        if len(rows) < FEWEST_IMAGES or not (self.lessons and enough_to_score(self.scorable(problem))):
             return []
         if not (count := budget.decide(f"{self.name}: images", lambda: self._affordable(problem, budget, rows))):
             return []
+        deadline -= self._afterwards(problem)
         encoder, rows = self._encoder(problem), np.sort(rows[:count])
         settings = PretrainSettings(
             data="",
@@ -71,7 +72,7 @@ class Distilled:
         )
         sampler = BatchSampler(Store(problem.dataset.pixels), rows, BATCH_SIZE, settings.seed)
         loop = Distillation(settings, sampler, encoder, as_seen_by(encoder, self.augment), self._wanted(rows))
-        train_within(loop, self.name, deadline - budget.spent - self._afterwards(problem), budget)
+        train_within(loop, self.name, deadline - budget.spent, budget)
         seen = np.union1d(self.teacher.start.seen, problem.dataset.hashes[rows])
         self.trained = self.student.after_pretraining(problem, encoder, seen)
         return self._candidates(problem, loop, rows)
@@ -82,16 +83,22 @@ class Distilled:
         return self.student.encoder(problem, max(side, SMALLEST_SIDE))
 
     def _affordable(self, problem: Problem, budget: Budget, rows: np.ndarray) -> int:
-        encoder = self._encoder(problem)
-        pace = seconds_per_step(encoder, problem.dataset, as_seen_by(encoder, self.augment), BATCH_SIZE)
         seconds = self.share * budget.left - self._afterwards(problem)
-        for_teacher = min(TEACHING_SHARE * seconds, seconds - FEWEST_STEPS * pace)
+        for_teacher = min(TEACHING_SHARE * seconds, seconds - FEWEST_STEPS * self._pace(problem))
         count = int(np.sum(self.teacher.missing(rows).cumsum() * self.teacher.seconds <= for_teacher))
         return count * (count >= FEWEST_IMAGES)
 
     def _afterwards(self, problem: Problem) -> float:
-        """The seconds for its heads. It reads the labeled and test images in less time than its teacher."""
-        return heads_seconds(problem) + (len(problem.rows) + problem.test_images) * self.teacher.seconds / 2
+        """The seconds for its heads, and for the labeled and test images. A step takes as long as three predictions."""
+        images = len(problem.rows) + problem.test_images
+        return heads_seconds(problem) + images * self._pace(problem) / (3 * BATCH_SIZE)
+
+    def _pace(self, problem: Problem) -> float:
+        if not self._seconds_per_step:
+            encoder = self._encoder(problem)
+            augment = as_seen_by(encoder, self.augment)
+            self._seconds_per_step = seconds_per_step(encoder, problem.dataset, augment, BATCH_SIZE)
+        return self._seconds_per_step
 
     def _wanted(self, rows: np.ndarray) -> np.ndarray:
         """Each target's directions count alike."""

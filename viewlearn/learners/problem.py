@@ -21,6 +21,7 @@ from viewlearn.settings import FitSettings
 
 LEARNED_FROM = ("train", "val")
 FEWEST_LABELS, FEWEST_RANDOM_LABELS = 5, 20
+FEWEST_SCORABLE = 20
 FEWEST_FOLDS, MOST_FOLDS, LABELS_IN_A_FOLD = 5, 10, 500
 
 
@@ -82,11 +83,13 @@ class Problem:
 
     def unknown_to(self, start: Initialization) -> np.ndarray:
         """Which labeled rows can be scored from these weights: those whose group's labels they cannot have seen."""
-        color = start.earlier and start.earlier.encoder.config.color
-        if not (start.earlier and (start.earlier.outputs or (color and color.flow))):
-            return np.ones(len(self.rows), bool)
         groups = self.dataset.groups
-        return ~np.isin(groups[self.rows], groups[np.isin(self.dataset.hashes, start.seen)])
+        return ~np.isin(groups[self.rows], groups[np.isin(self.dataset.hashes, start.labels_seen)])
+
+
+def enough_to_score(scorable: np.ndarray) -> bool:
+    """Whether a network is worth training that can be scored on only these of the labeled rows."""
+    return bool(scorable.sum() >= min(FEWEST_SCORABLE, len(scorable) // 2))
 
 
 def _counted_on(scale: ordinal.Scale, labels: np.ndarray) -> ordinal.Scale:

@@ -15,7 +15,8 @@ from viewlearn.selection.candidate import Candidate
 from viewlearn.selection.weighing import choose, scored_rows
 
 NO_SMALL_NETWORK = (
-    "The time did not allow for a small network, so this model holds a large frozen one: give more --minutes."
+    "No small network could be trained, so this model holds a large frozen one. "
+    "Give more --minutes, or `--init none` if the weights of --init cannot be had."
 )
 
 

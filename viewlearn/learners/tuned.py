@@ -11,7 +11,7 @@ import torch
 import ordinal
 from viewlearn.learners.budget import Budget
 from viewlearn.learners.pacing import seconds_per_step, train_within
-from viewlearn.learners.problem import Problem
+from viewlearn.learners.problem import Problem, enough_to_score
 from viewlearn.learners.schedule import BATCH_SIZE, FEWEST, LAST_SHARE, SECONDS_PER_FOLD, Schedule
 from viewlearn.learners.trainable import Trainable, as_seen_by
 from viewlearn.models.encoders import Encoder
@@ -25,7 +25,6 @@ from viewlearn.training.batches import BatchSampler, Store
 from viewlearn.training.supervised import Supervised
 from viewlearn.views.augment import Augment
 
-FEWEST_SCORABLE = 20
 LAST_RATE = 0.1  # Of the peak rate, while a lone fold's network goes on with all labels
 
 
@@ -55,7 +54,7 @@ class Tuned:
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
         scorable = problem.unknown_to(self.start) if self.scorable is None else self.scorable
         folds = [own for fold in np.unique(problem.folds) if (own := (problem.folds == fold) & scorable).any()]
-        if scorable.sum() < min(FEWEST_SCORABLE, len(scorable) // 2) or not folds:
+        if not (folds and enough_to_score(scorable)):
             return []
         schedule = Schedule(problem, folds, self.start.pretrained or bool(self.start.weights))
         count, size, steps = schedule.decide(self.name, budget, self.share, lambda: self._paces(problem))

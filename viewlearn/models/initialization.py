@@ -98,6 +98,13 @@ class Initialization:
         """Hashes of the user's images that these weights were trained on."""
         return self.earlier.seen if self.earlier else np.empty(0, np.uint64)
 
+    @property
+    def labels_seen(self) -> np.ndarray:
+        """Those of them whose labels may have shaped these weights."""
+        color = self.earlier and self.earlier.encoder.config.color
+        supervised = self.earlier and (self.earlier.outputs or (color and color.flow))
+        return self.seen if supervised else np.empty(0, np.uint64)
+
     def size_for(self, typical: Size) -> Size:
         """A transformer drops the pixels past its last whole patch, so its size is rounded up to whole ones."""
         size = self.image_size or default_size(typical, self.architecture)

@@ -111,9 +111,11 @@ class CheckpointCallback(pl.Callback):
     def _restore(self, checkpoint: Path) -> None:
         try:
             state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+            self.loop.load_state_dict(state["weights"])
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
-            raise InputError(f"{checkpoint} is damaged: delete it to start this stage again") from error
-        self.loop.load_state_dict(state["weights"])
+            raise InputError(
+                f"{checkpoint} is damaged or of another network: delete it to start this stage again"
+            ) from error
         self.loop.steps = state["steps"]
         self.done, self.history[:], self.restored = state["done"], state["history"], state
 
