@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import yaml
 from PIL import Image
 
 import ordinal
@@ -204,6 +205,16 @@ def test_a_machine_that_slows_down_cuts_the_steps_and_a_rerun_repeats_the_cut(fi
     assert 40 < len(steps) <= 0.3 * 240 + 2
     again = viewlearn.fit(config=result.path / "config.yaml", out=tmp_path / "again")
     assert (again.path / "history.csv").read_text() == (result.path / "history.csv").read_text()
+
+
+def test_a_run_gets_its_steps_back_when_the_machine_recovers(fit, table, monkeypatch):
+    steps, reseed = [], Loop.reseed
+    plan = {name: value for name, value in TUNED.items() if name != "complete"}
+    monkeypatch.setattr(Loop, "reseed", lambda loop, step: (steps.append(step), reseed(loop, step)))
+    monkeypatch.setattr(Budget, "spent", property(lambda _: min(len(steps), 11) + len(steps) / 100))  # A slow start
+    result = fit(table, plan | {f"{SCRATCH}: folds": 1, f"{SCRATCH}: steps": 100}, minutes=4)
+    recorded = yaml.safe_load((result.path / "config.yaml").read_text())["plan"]
+    assert recorded[f"{SCRATCH}, fold 1: steps, as cut at step 11"] < 70 and max(steps) >= 95
 
 
 def test_offline_it_goes_on_without_the_pretrained_weights(gray, tmp_path, capsys):

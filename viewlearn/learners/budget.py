@@ -52,10 +52,10 @@ class Budget:
         return self.plan[name]
 
     def revise(self, name: str, planned: int, choose: Callable[[], float]) -> int:
-        """A count that may have to fall. It is recorded only if it does."""
+        """A count that may have to change. It is recorded only if it does."""
         if name not in self.plan and not self._replays:
             chosen = self._ask(choose)
-            self._record({name: chosen} if chosen < planned else {})
+            self._record({name: chosen} if chosen != planned else {})
         return self.plan.get(name, planned)
 
     def seconds_of(self, learner: str, began: float) -> float:

@@ -1,4 +1,4 @@
-"""Training against the clock: how fast a network trains, and a run that shortens itself when it falls behind."""
+"""Training against the clock: how fast a network trains, and a run that fits its length to the time."""
 
 import copy
 import time
@@ -15,7 +15,8 @@ from viewlearn.training.trainer import train
 from viewlearn.views.augment import Augment
 
 STEPS_BETWEEN_LOOKS = 10
-LATE = 0.05  # The share of its steps that a run must be behind by before it is cut
+TOLERANCE = 0.05  # The share of its steps that a run must be behind or ahead by before its length changes
+LAST_TO_LENGTHEN = 0.7  # Past this share of a run, its learning rate has fallen too far to rise again.
 
 
 def seconds_per_step(encoder: Encoder, dataset: Dataset, augment: Augment, batch_size: int) -> float:
@@ -40,10 +41,12 @@ def seconds_per_step(encoder: Encoder, dataset: Dataset, augment: Augment, batch
 def train_within(loop: Loop, name: str, seconds: float, budget: Budget, fewest: float = 0, overtime: float = 0) -> None:
     """Train for the loop's steps or, if the machine turns out slower, for as many as `seconds` allow.
 
+    A run that a slow moment has cut gets its steps back if the machine recovers.
     To reach the `fewest` steps that mean anything, it may take `overtime` seconds more.
     """
     looks: list[tuple[int, float]] = []
     deadline: list[float] = []
+    most = loop.steps
 
     def affordable(done: int) -> float:
         now = budget.spent
@@ -54,7 +57,8 @@ def train_within(loop: Loop, name: str, seconds: float, budget: Budget, fewest: 
         rates = [(now - then) / (done - step) for step, then in (looks[0], looks[max(len(looks) - 4, 0)])]
         steps, with_overtime = (done + max(deadline[0] + more - now, 0) / (sum(rates) / 2) for more in (0, overtime))
         steps = max(steps, min(fewest, with_overtime))
-        return steps if steps < (1 - LATE) * loop.steps else loop.steps
+        steps = min(steps, most if done < LAST_TO_LENGTHEN * loop.steps else loop.steps)
+        return steps if abs(steps / loop.steps - 1) > TOLERANCE else loop.steps
 
     def revised(done: int) -> int:
         if done % STEPS_BETWEEN_LOOKS != 1:

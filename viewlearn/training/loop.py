@@ -44,7 +44,7 @@ class Loop(pl.LightningModule):
         return {}
 
     def revised_steps(self, done: int) -> int:
-        """The length of the run, asked after every step. If it falls, the schedule closes in on the new end."""
+        """The length of the run, asked after every step. If it changes, the schedule aims for the new end."""
         return self.steps
 
     def parameter_groups(self) -> list[dict[str, Any]]:

@@ -27,13 +27,13 @@ PRECISIONS = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed", torch.flo
 def train(loop: Loop, stage: str, run: Run | None = None, history: History | None = None) -> History:
     """Train to the loop's last step. Returns `history` with a row added for each epoch."""
     hardware.reuse_memory()
-    history = list(history or [])
+    history, most = list(history or []), loop.steps  # A checkpoint may hold a shorter length, which can grow again.
     with progress_bar() as bar, _contained():
         callback = CheckpointCallback(loop.train(), stage, run, history, bar)
         if callback.done < loop.steps:
             images = (loop.steps - callback.done) * loop.sampler.batch_size // hardware.world_size()
             with loop.sampler.store.uploaded(images), compiled(loop):
-                _trainer(loop, callback, run).fit(loop, range(callback.done, loop.steps))
+                _trainer(loop, callback, run).fit(loop, range(callback.done, max(most, loop.steps)))
     loop.to(hardware.device()).eval()
     return history
 
