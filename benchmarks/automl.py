@@ -20,6 +20,7 @@ OPTIONS = {
     "model.timm_image.checkpoint_name": "convnext_tiny.fb_in22k",
     "model.timm_image.image_size": 128,
     "env.precision": "bf16-mixed",
+    "env.batch_size": 32,  # Its default of 128 leaves only a few steps on so few labels.
     "env.per_gpu_batch_size": 32,
     "env.num_workers": 0,
     "env.num_workers_inference": 0,
