@@ -1,10 +1,12 @@
-"""Saves the gradients of one step of each loop. `test_processes.py` runs it alone and under torchrun."""
+"""Saves the gradients of one step of each loop. `test_processes.py` calls `main`, and runs it for two processes."""
 
+import gc
 import sys
 
 import numpy as np
 import torch
 from torch import nn
+from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 import ordinal
 from viewlearn import hardware
@@ -62,4 +64,8 @@ def main(out):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    gc.freeze()
+    # What `torchrun --standalone` does, but forked, so that the processes share one round of imports.
+    standalone = {"rdzv_backend": "c10d", "rdzv_endpoint": "localhost:0", "run_id": "gradients", "max_restarts": 0}
+    two = LaunchConfig(min_nodes=1, max_nodes=1, nproc_per_node=2, start_method="fork", **standalone)
+    elastic_launch(two, main)(sys.argv[1])

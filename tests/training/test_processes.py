@@ -16,9 +16,8 @@ SCRIPT = Path(__file__).with_name("gradients.py")
 
 def test_two_processes_give_the_gradient_of_one_at_twice_the_batch(tmp_path, monkeypatch):
     monkeypatch.setattr(hardware, "training_dtype", hardware.training_dtype)  # The script replaces it.
-    runpy.run_path(SCRIPT)["main"](tmp_path / "one.pt")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    subprocess.run([*torchrun, SCRIPT, tmp_path / "two.pt"], check=True)
+    runpy.run_path(str(SCRIPT))["main"](tmp_path / "one.pt")
+    subprocess.run([sys.executable, SCRIPT, tmp_path / "two.pt"], check=True)
     for one, two in zip(torch.load(tmp_path / "one.pt"), torch.load(tmp_path / "two.pt"), strict=True):
         one, two = (torch.cat([gradient.flatten() for gradient in found.values()]) for found in (one, two))
         assert (one - two).norm() < 1e-3 * one.norm()
@@ -48,6 +47,14 @@ def test_a_compiled_step_trains(verb, table, tiny, tmp_path):
     assert losses[-1] < losses[0]
 
 
+def is_alive(process):
+    """An orphan that has ended may wait for seconds to be reaped."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs the parent-death signal")
 def test_a_running_folder_is_refused_and_workers_follow_a_killed_command(table, tmp_path):
     options = ["--devices=2", "--steps=1000000", "--width=4", "--image-size=16", f"--out={tmp_path}"]
@@ -61,8 +68,9 @@ def test_a_running_folder_is_refused_and_workers_follow_a_killed_command(table, 
         finally:
             command.kill()
     assert len(workers) >= 3
-    psutil.wait_procs(workers, timeout=45)
-    alive = [worker for worker in workers if worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE]
+    deadline = time.monotonic() + 45
+    while (alive := list(filter(is_alive, workers))) and time.monotonic() < deadline:
+        time.sleep(0.1)
     for worker in alive:
         worker.kill()
     assert not alive

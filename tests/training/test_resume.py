@@ -3,10 +3,8 @@
 import errno
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -103,15 +101,19 @@ def test_a_full_disk_is_one_line_and_leaves_no_half_file(table, tmp_path, stop_a
     assert main(["resume", str(tmp_path)]) == 0
 
 
-@pytest.mark.parametrize("sent, status", [(signal.SIGTERM, 1), (signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_a_signal_gives_a_non_zero_status_and_the_run_resumes(sent, status, table, tmp_path):
-    command = [sys.executable, "-m", "viewlearn", "pretrain", table, "--width=4", "--epochs=60", "--out", tmp_path]
-    # A shell starts its background jobs deaf to Ctrl-C, and their children inherit that.
-    listen = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen)
-    while process.poll() is None and not (tmp_path / "checkpoints" / "pretrain.pt").exists():
-        time.sleep(0.01)
-    process.send_signal(sent)
-    assert "Traceback" not in process.communicate()[1] and process.returncode == status
-    viewlearn.resume(tmp_path)
-    assert pd.read_csv(tmp_path / "history.csv")["epoch"].tolist() == list(range(1, 61))
+@pytest.fixture(scope="module")
+def signalled(table, tmp_path_factory):
+    """A folder with a run, its stderr and its exit status for each signal."""
+    folder = tmp_path_factory.mktemp("signalled")
+    script = Path(__file__).with_name("signals.py")
+    subprocess.run([sys.executable, script, folder, "pretrain", table, "--width=4", "--epochs=30"], check=True)
+    return folder
+
+
+@pytest.mark.parametrize("sent, status", [("SIGTERM", 1), ("SIGINT", 130), ("SIGKILL", -9)])
+def test_a_signal_gives_a_non_zero_status_and_the_run_resumes(sent, status, signalled):
+    run = signalled / sent
+    assert "Traceback" not in run.with_suffix(".stderr").read_text()
+    assert int(run.with_suffix(".status").read_text()) == status
+    viewlearn.resume(run)
+    assert pd.read_csv(run / "history.csv")["epoch"].tolist() == list(range(1, 31))
