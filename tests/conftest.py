@@ -1,5 +1,6 @@
 """Tiny data sets and runs, made once for all tests."""
 
+import gc
 import os
 import struct
 from pathlib import Path
@@ -13,6 +14,20 @@ import viewlearn
 
 # Before the hub's client is imported: it finds no weights, whatever this machine has downloaded.
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(Path(__file__).with_name("no-weights"))}
+
+gc.set_threshold(100_000)  # As in `viewlearn.cli.command`
+
+# Left to the end, one of their tests would keep a worker busy while the others idle.
+LONGEST_FIRST = ("test_processes.py", "test_export.py", "test_resume.py", "test_fit.py", "test_gpu.py")
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Later collections pass over what the imports have made.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -29,6 +44,12 @@ def narrow_resnets(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(timm, "create_model", lambda name, *_, **options: create(name, **options | narrow))
     monkeypatch.setattr("viewlearn.models.towers.hub_source", lambda *_: None)
     monkeypatch.setenv("VIEWLEARN_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """`fit` times each backbone on five batches, which hold thousands of images as small as these."""
+    monkeypatch.setattr("viewlearn.models.member.Member.batch_size", 64)
 
 
 def draw_disc(random, radius, side=24):

@@ -19,6 +19,8 @@ from viewlearn.learners.budget import Budget
 from viewlearn.models.initialization import Initialization
 from viewlearn.training.loop import Loop
 
+pytestmark = pytest.mark.usefixtures("small_batches")
+
 FROZEN = "the small encoder, untrained, at 16 × 16"
 SCRATCH, CHAIN = "Our encoder, from scratch", "Our encoder, pretrained on views"
 CLOSED_FORM = {f"{FROZEN}, frozen: images": 10**6, "choosing views: images": 0, "complete": 1}

@@ -23,7 +23,7 @@ CHOICES |= {"on views: size": 1, "size": 0, "steps": 2}
 
 
 @pytest.fixture
-def briefly(monkeypatch):
+def briefly(small_batches, monkeypatch):
     def decide(budget, name, choose):
         choose()  # The timing runs on the GPU too.
         return next(count for end, count in CHOICES.items() if name.endswith(end))
@@ -31,7 +31,6 @@ def briefly(monkeypatch):
     monkeypatch.setattr(Budget, "decide", decide)
     monkeypatch.setattr(Budget, "revise", lambda budget, name, planned, choose: min(planned, 2))
     monkeypatch.setattr(supervised, "FEWEST_HEAD_STEPS", 2)
-    monkeypatch.setattr("viewlearn.models.member.Member.batch_size", 64)
 
 
 @pytest.mark.parametrize(
