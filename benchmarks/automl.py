@@ -1,49 +1,30 @@
-"""AutoGluon MultiModal on a row of `few_labels`: PYTHON -m benchmarks.automl DATA ROW
+"""AutoGluon MultiModal, then `fit` in a thirtieth and a tenth of its time: python -m benchmarks.automl DATA ROW PYTHON
 
-PYTHON is an environment with autogluon.multimodal, whose pinned dependencies differ from ours. It gets `fit`'s first
-backbone and its image size, bf16, and otherwise its own defaults, and trains until it stops by itself.
+ROW is one of `few_labels`. PYTHON is that of an environment with autogluon.multimodal, whose pinned dependencies differ
+from ours. AutoGluon's time leaves out its imports, and `fit`'s does not.
 """
 
+import json
+import subprocess
 import sys
 import tempfile
-import time
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from autogluon.multimodal import MultiModalPredictor
-from sklearn.metrics import cohen_kappa_score
-
-from benchmarks.few_labels import ROWS, tables
-
-OPTIONS = {
-    "model.names": ["timm_image"],
-    "model.timm_image.checkpoint_name": "convnext_tiny.fb_in22k",
-    "model.timm_image.image_size": 128,
-    "env.precision": "bf16-mixed",
-    "env.batch_size": 32,  # Its default of 128 leaves only a few steps on so few labels.
-    "env.per_gpu_batch_size": 32,
-    "env.num_workers": 0,
-    "env.num_workers_inference": 0,
-}
+from benchmarks.few_labels import ROWS, measure
+from benchmarks.harness import show
 
 
-def main(data: str, name: str) -> None:
-    row = ROWS[name]
-    train, test = (
-        table.iloc[:, :2].set_axis(["image", "label"], axis=1).query("label != ''").astype({"label": float})
-        for table in tables(Path(data), row, draw=0)
-    )
-    for table in (train, test):
-        table["image"] = [str(Path(data, row.data, path).absolute()) for path in table["image"]]
+def main(data: str, name: str, python: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        began = time.monotonic()
-        predictor = MultiModalPredictor("label", "regression", eval_metric="mae", path=f"{folder}/run")
-        predictor.fit(train, hyperparameters=OPTIONS)
-        seconds, predictions = time.monotonic() - began, predictor.predict(test[["image"]]).to_numpy()
-    print(f"{name}: {seconds:.0f} s, MAE {np.abs(predictions - test['label']).mean():.3f}")
-    if row.data == "knees":
-        grades = predictions.round().clip(0, 4)
-        print(f"kappa {cohen_kappa_score(test['label'], grades, labels=range(5), weights='quadratic'):.3f}")
+        subprocess.run([python, "-m", "benchmarks.autogluon_fit", data, name, f"{folder}/scores.json"], check=True)
+        rows = {"AutoGluon": (theirs := json.loads(Path(folder, "scores.json").read_text()))}
+        for times in (30, 10):
+            row = replace(ROWS[name], minutes=theirs["seconds"] / 60 / times)
+            ours = measure(Path(data).absolute(), row, 0, Path(folder, str(times)))
+            sooner = {"times sooner": theirs["seconds"] / ours["seconds"]}
+            rows[f"fit --minutes {row.minutes:.2f}"] = {score: ours[score] for score in theirs} | sooner
+    show(f"{name}, draw 0", rows, digits=3)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Frozen features and an ensemble's predictions, beside plain loops: python -m benchmarks.frozen DATA RUN
 
-DATA holds ages/, as docs/results.md says, and RUN is a `fit` on faces. Weights must be downloaded.
+DATA holds ages/, knees/ and steering/, as docs/results.md says, and RUN is a `fit` on faces.
+Weights must be downloaded.
 """
 
 import sys
@@ -27,7 +28,7 @@ from viewlearn.models.initialization import Initialization
 from viewlearn.models.model import Model
 from viewlearn.settings import FitSettings
 
-IMAGES, TRIAL_IMAGES, PREDICTED = 1280, 192, 384
+IMAGES, TRIAL_IMAGES, PREDICTED = 1280, 128, 384
 
 
 class Files(torch.utils.data.Dataset):
@@ -49,20 +50,21 @@ def timed(work: Callable[[list[Path]], object], paths: list[Path]) -> tuple[floa
     return len(paths) / (time.perf_counter() - began), result
 
 
-def with_timm(name: str, paths: list[Path]) -> tuple[float, np.ndarray, float]:
+def with_timm(name: str, size: tuple[int, int], paths: list[Path]) -> tuple[float, np.ndarray, float]:
     """The speed and features of its fastest settings, and the GFLOP of an image."""
-    side = recipe_for(name).side
-    network = timm.create_model(name, pretrained=True, num_classes=0, **({"img_size": side} if "vit" in name else {}))
+    network = timm.create_model(name, pretrained=True, num_classes=0, **({"img_size": size} if "vit" in name else {}))
     with FlopCounterMode(display=False) as counter:
-        network(torch.zeros(1, 3, side, side))
+        network(torch.zeros(1, 3, *size))
     network = network.eval().to(DEVICE, torch.bfloat16, memory_format=torch.channels_last)
     normalize = transforms.Normalize(network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
-    resize = transforms.Resize((side, side), transforms.InterpolationMode.BICUBIC)
+    resize = transforms.Resize(size, transforms.InterpolationMode.BICUBIC)
     transform = transforms.Compose([resize, transforms.ToTensor(), normalize])
 
-    def loop(batch: int, workers: int) -> Callable[[list[Path]], np.ndarray]:
+    def loop(batch: int, workers: int, fused: bool) -> Callable[[list[Path]], np.ndarray]:
         @torch.inference_mode()
         def features(paths: list[Path]) -> np.ndarray:
+            for block in getattr(network, "blocks", ()):
+                block.attn.fused_attn = fused
             context = "fork" if workers else None
             loader = DataLoader(Files(paths, transform), batch, num_workers=workers, multiprocessing_context=context)
             batches = (images.to(DEVICE, torch.bfloat16, memory_format=torch.channels_last) for images in loader)
@@ -70,21 +72,30 @@ def with_timm(name: str, paths: list[Path]) -> tuple[float, np.ndarray, float]:
 
         return features
 
-    settings = product((16, 64), (0, 1)) if DEVICE == "cpu" else product((64, 256), (4, 16))
+    loaders = ((16, 64), (0, 1)) if DEVICE == "cpu" else ((64, 256), (4, 16))
+    settings = product(*loaders, (True, False) if "vit" in name else (True,))
     fastest = max((loop(*setting) for setting in settings), key=lambda work: timed(work, paths[:TRIAL_IMAGES])[0])
     return *timed(fastest, paths), counter.get_total_flops() / 1e9
 
 
-def with_viewlearn(name: str, paths: list[Path]) -> tuple[float, np.ndarray]:
-    """It also computes the grids over middle layers, as in `fit`."""
-    dataset = load_dataset(paths[0].parents[1] / "labels-1k.csv", size=(64, 64))
-    member = Backbone(Initialization(name, pretrained=True), dataset).member
-    return timed(Model(dataset.preprocessing, [member]).embed, paths)
+def with_viewlearn(name: str, folder: Path, paths: list[Path]) -> tuple[float, np.ndarray, tuple[int, int], bool]:
+    """The speed, the features, the size and whether it chose int8. It also computes the grids over middle layers."""
+    dataset = load_dataset(folder / "labels.csv", size=Image.open(paths[0]).size[::-1])
+    backbone = Backbone(Initialization(name, pretrained=True), dataset)
+    model = Model(dataset.preprocessing, [backbone.member])
+    return *timed(model.embed, paths), backbone.size, backbone.member.precision == torch.int8
 
 
-def left_out_error(features: np.ndarray, ages: np.ndarray) -> float:
-    head = ordinal.KernelRidge(features.shape[1], ages)
-    return float(np.abs(head.ranks.decode(torch.from_numpy(head.fit(features, ages))).numpy() - ages).mean())
+def left_out_error(features: np.ndarray, table: pd.DataFrame) -> float:
+    """The RMSE of a ridge's mean, with each group left out."""
+    labels, groups = table.iloc[:, 1].to_numpy(float), table.get("patient", table.get("group"))
+    head = ordinal.KernelRidge(features.shape[1], labels)
+    return float(np.sqrt(np.square(head.fit(features, labels, groups) @ head.scale.values - labels).mean()))
+
+
+def sample(folder: Path) -> tuple[pd.DataFrame, list[Path]]:
+    table = pd.read_csv(folder / "labels.csv").query("split == 'train'").sample(IMAGES, random_state=0)
+    return table, [folder / path for path in table["path"]]
 
 
 def predictions(run: str, paths: list[Path], plain: bool) -> float:
@@ -101,23 +112,24 @@ def predictions(run: str, paths: list[Path], plain: bool) -> float:
 
 
 def main(data: str, run: str) -> None:
-    table = pd.read_csv(Path(data, "ages", "labels.csv")).query("split == 'train'").sample(IMAGES, random_state=0)
-    paths, ages = [Path(data, "ages", path) for path in table["path"]], table["age"].to_numpy(float)
     peak, rows = isolated(matrix_gigaflops), {}
-    for name in (name.removeprefix("timm/") for name in FitSettings.model_fields["backbones"].default):
-        ours, our_features = isolated(with_viewlearn, name, paths)
-        theirs, their_features, gigaflop = isolated(with_timm, name, paths)
-        rows[recipe_for(name).title] = {
+    names = [name.removeprefix("timm/") for name in FitSettings.model_fields["backbones"].default]
+    for name, folder in product(names, (Path(data, own) for own in ("ages", "knees", "steering"))):
+        table, paths = sample(folder)
+        ours, our_features, size, int8 = isolated(with_viewlearn, name, folder, paths)
+        theirs, their_features, gigaflop = isolated(with_timm, name, size, paths)
+        rows[f"{recipe_for(name).title}, {folder.name}"] = {
+            "int8": float(int8),
             "viewlearn": ours,
             "timm": theirs,
             "ratio": ours / theirs,
             "% of peak": 100 * ours * gigaflop / peak,
             "timm's %": 100 * theirs * gigaflop / peak,
-            "MAE": left_out_error(our_features, ages),
-            "timm's MAE": left_out_error(their_features, ages),
+            "% more error": 100 * (left_out_error(our_features, table) / left_out_error(their_features, table) - 1),
         }
     show(f"Frozen features, images per second. The peak is {peak:.0f} GFLOP/s", rows)
 
+    paths = sample(Path(data, "ages"))[1]
     ours, plain = (isolated(predictions, run, paths[:PREDICTED], plain) for plain in (False, True))
     with FlopCounterMode(display=False) as counter:
         viewlearn.load(run)(torch.zeros(1, 64, 64, 3, dtype=torch.uint8))

@@ -86,8 +86,8 @@ def run_verb(verb: str, *arguments: Any, **options: Any) -> Any:
         return getattr(viewlearn, verb)(*arguments, out=Path(folder, "out"), **options).metrics
 
 
-def show(title: str, rows: dict[str, dict[str, float]]) -> None:
-    print(f"\n{title}\n{pd.DataFrame(rows).T.round(2).to_string()}", flush=True)
+def show(title: str, rows: dict[str, dict[str, float]], digits: int = 2) -> None:
+    print(f"\n{title}\n{pd.DataFrame(rows).T.round(digits).to_string()}", flush=True)
 
 
 def matrix_gigaflops(side: int = 2048) -> float:

@@ -46,12 +46,6 @@ def narrow_resnets(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("VIEWLEARN_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
-@pytest.fixture
-def small_batches(monkeypatch):
-    """`fit` times each backbone on five batches, which hold thousands of images as small as these."""
-    monkeypatch.setattr("viewlearn.models.member.Member.batch_size", 64)
-
-
 def draw_disc(random, radius, side=24):
     """A bright disc of a random color, somewhere on a dark ground of another."""
     rows, columns = np.ogrid[:side, :side]

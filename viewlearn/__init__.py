@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from viewlearn.regressor import Regressor
     from viewlearn.studies.study import study
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # An idle thread of torch's OpenMP spins 300,000 times before it sleeps. When another program takes a core, that keeps
 # the thread that it waits for from running. OpenMP reads this once, when torch loads.

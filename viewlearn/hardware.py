@@ -139,6 +139,12 @@ def training_dtype() -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def has_int8() -> bool:
+    """Whether the work is on a CPU with VNNI. Older ones add their int8 products in 16 bits, which overflow."""
+    capabilities = torch.cpu.get_capabilities()
+    return not has_gpu() and any(capabilities.get(name) for name in ("avx512_vnni", "avx_vnni"))
+
+
 def mixed_precision() -> torch.autocast:
     dtype = training_dtype()
     return torch.autocast(device().type, dtype) if dtype != torch.float32 else float32(device())

@@ -79,10 +79,11 @@ class KernelRidge(Head):
         self.centers.zero_()[: len(chosen)] = (features[chosen] - self.mean) / self.norm
         basis, spectrum, to_weights = _decomposed(self._kernel(features)[:, : len(chosen)].cpu(), chosen)
 
-        answers = self.indicators[self.scale.index(targets)]
+        answers = self.indicators[self.scale.index(targets)].to(basis)
         offset = answers.mean(0)
         projected = basis.T @ (answers - offset)
-        shares = spectrum / (spectrum + torch.from_numpy(PENALTIES)[:, None])  # Of each direction that λ lets through
+        penalties = torch.from_numpy(PENALTIES).to(spectrum)
+        shares = spectrum / (spectrum + penalties[:, None])  # Of each direction that λ lets through
         residuals = torch.stack([answers - offset - basis @ (share[:, None] * projected) for share in shares])
         residuals = _left_out(residuals, basis, shares, groups)
         errors = residuals.square().sum(-1).numpy()
@@ -114,14 +115,23 @@ class KernelRidge(Head):
 
 def _decomposed(kernel: Tensor, centers: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
     """The kernel (N, M) to the samples `centers`, as U and s in K ≈ U diag(s) Uᵀ, and the W with kernel @ W = U."""
-    values, vectors = _eigen(kernel[centers].double())
     if len(centers) == len(kernel):
+        values, vectors = _eigen(kernel)
         return vectors, values, vectors / values
-    whitening = vectors / values.sqrt()
-    mapped = kernel.double() @ whitening
+    root = _cholesky(kernel[centers].double()).T.to(kernel)
+    mapped = torch.linalg.solve_triangular(root, kernel, upper=True, left=False)
     spectrum, rotation = _eigen(mapped.T @ mapped)
     rotation = rotation / spectrum.sqrt()
-    return mapped @ rotation, spectrum, whitening @ rotation
+    return mapped @ rotation, spectrum, torch.linalg.solve_triangular(root, rotation, upper=True)
+
+
+def _cholesky(kernel: Tensor) -> Tensor:
+    """With the least jitter that it needs: where samples coincide, rounding leaves their kernel indefinite."""
+    for jitter in np.logspace(-5, 0, 6):
+        root, failed = torch.linalg.cholesky_ex(kernel + jitter * torch.eye(len(kernel)))
+        if not failed:
+            break
+    return root
 
 
 def _eigen(matrix: Tensor) -> tuple[Tensor, Tensor]:

@@ -86,6 +86,12 @@ def test_without_training_labels_pretraining_keeps_its_defaults(labels, tables, 
     assert viewlearn.pretrain(table, out=tmp_path, **options, **tiny).metrics["augmentation"] == SIMCLR
 
 
+def test_two_equal_views_are_refused(tables, tiny, tmp_path):
+    nothing = {"crop_area": 1, "jitter": 0, "blur": 0}
+    with pytest.raises(viewlearn.InputError, match="two views would be equal"):
+        viewlearn.pretrain(tables[steering], views="simclr", steps=1, out=tmp_path, **nothing, **tiny)
+
+
 def test_a_judge_without_skill_lets_in_only_slight_crops(tables, tiny, tmp_path):
     table = relabeled(tables[steering], lambda rows: np.random.default_rng(1).permutation(rows["size"]))
     metrics = viewlearn.finetune(table, steps=1, head="l1", jitter=0.1, out=tmp_path, **tiny).metrics

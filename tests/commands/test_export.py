@@ -16,7 +16,7 @@ pytest.importorskip("onnxscript")
 EXAMPLE = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/export.md").read_text(), re.DOTALL)[1]
 
 
-def test_several_targets_of_an_ensemble_agree_with_predict(small_batches, table, tmp_path):
+def test_several_targets_of_an_ensemble_agree_with_predict(table, tmp_path):
     labels = pd.read_csv(table).drop(columns="split")
     labels["grade"] = np.array(["small", "medium", "large"])[np.digitize(labels["size"], [4, 7])]
     labels["kind"] = np.where(labels["size"] > 5, "wide", "narrow")

@@ -14,12 +14,10 @@ import ordinal
 import viewlearn
 from viewlearn import InputError
 from viewlearn.cli import main
-from viewlearn.learners.backbone import title_of
+from viewlearn.learners.backbone import Backbone, title_of
 from viewlearn.learners.budget import Budget
 from viewlearn.models.initialization import Initialization
 from viewlearn.training.loop import Loop
-
-pytestmark = pytest.mark.usefixtures("small_batches")
 
 FROZEN = "the small encoder, untrained, at 16 × 16"
 SCRATCH, CHAIN = "Our encoder, from scratch", "Our encoder, pretrained on views"
@@ -219,6 +217,25 @@ def test_a_run_gets_its_steps_back_when_the_machine_recovers(fit, table, monkeyp
     assert recorded[f"{SCRATCH}, fold 1: steps, as cut at step 11"] < 70 and max(steps) >= 95
 
 
+def test_a_machine_that_slows_down_gets_shared_views_of_fewer_images(fit, unsplit, monkeypatch):
+    levels, now = np.random.default_rng(0).random(1200).round(3), [0.0]
+    complete = Backbone.complete
+
+    def slowly(backbone, rows, view=None):
+        now[0] += 0.1 * backbone.missing(rows, view).sum() * bool(view)
+        complete(backbone, rows, view)
+
+    monkeypatch.setattr(Backbone, "complete", slowly)
+    monkeypatch.setattr(Budget, "spent", property(lambda _: now[0]))
+    plan = {name: value for name, value in CLOSED_FORM.items() if name != "complete"}
+    table = unsplit(shades(levels), np.where(np.arange(1200) < 60, levels, np.nan))
+    result = fit(table, plan | {f"{FROZEN}, shared views: images": 1200}, minutes=1)
+    assert now[0] < 60 and f"{FROZEN}, shared views" in result.metrics["comparison"]
+    assert f"{FROZEN}, shared views: more than 512 images: 0" in (result.path / "config.yaml").read_text().replace(
+        "'", ""
+    )
+
+
 def test_offline_it_goes_on_without_the_pretrained_weights(gray, tmp_path, capsys):
     result = viewlearn.fit(gray, minutes=0.01, out=tmp_path)
     assert "cannot get the pretrained weights" in capsys.readouterr().err and result.metrics["learned"]
@@ -240,7 +257,10 @@ def test_the_default_networks_are_frozen_tuned_saved_and_loaded(unsplit, discs, 
     assert np.corrcoef(together.astype(float), discs[1][100:120])[0, 1] > 0.7
     exact = viewlearn.load(result.path, exact=True).predict(discs[0][100:120])["prediction"].astype(float)
     np.testing.assert_allclose(exact, result.model(torch.from_numpy(np.stack(discs[0][100:120]))).detach(), atol=1e-3)
-    assert len(list((tmp_path / "cache" / "features").iterdir())) == 2
+    cached = {file: file.stat().st_ino for file in (tmp_path / "cache" / "features").iterdir()}
+    ends.pop("folds")
+    assert viewlearn.fit(table, image_size=32, adviser=second, out=tmp_path / "again").metrics["learned"]
+    assert cached and cached == {file: file.stat().st_ino for file in (tmp_path / "cache" / "features").iterdir()}
 
 
 def test_a_config_plans_anew_for_a_table_that_has_grown(fit, unsplit, discs, tmp_path):

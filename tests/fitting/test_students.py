@@ -8,8 +8,6 @@ import viewlearn
 from viewlearn.learners.budget import Budget
 from viewlearn.training.loop import Loop
 
-pytestmark = pytest.mark.usefixtures("small_batches")
-
 STUDENT = "ResNet-18, taught the shared views"
 TUNED = f"{STUDENT}, then tuned"
 LEVELS = np.random.default_rng(0).random(760).round(3)

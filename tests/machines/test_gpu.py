@@ -23,7 +23,7 @@ CHOICES |= {"on views: size": 1, "size": 0, "steps": 2}
 
 
 @pytest.fixture
-def briefly(small_batches, monkeypatch):
+def briefly(monkeypatch):
     def decide(budget, name, choose):
         choose()  # The timing runs on the GPU too.
         return next(count for end, count in CHOICES.items() if name.endswith(end))

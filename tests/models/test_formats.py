@@ -15,9 +15,9 @@ import viewlearn
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("name, probabilities", [("format-1", False), ("format-2", True)])
+@pytest.mark.parametrize("name, probabilities", [("format-1", False), ("format-2", True), ("format-3", False)])
 def test_a_kept_model_still_predicts_what_it_did(name, probabilities):
-    found = viewlearn.load(HERE / name).predict(np.load(HERE / name / "images.npy"), probabilities)
+    found = viewlearn.load(HERE / name, exact=True).predict(np.load(HERE / name / "images.npy"), probabilities)
     found, expected = pd.read_csv(io.StringIO(found.to_csv(index=False))), pd.read_csv(HERE / name / "predictions.csv")
     assert expected.iloc[:, 1].nunique() > 1
     pd.testing.assert_frame_equal(found, expected, atol=2e-3, rtol=0)

@@ -28,7 +28,7 @@ def test_the_model_folder_is_enough(copy, tuned, discs):
 @pytest.mark.parametrize(
     "change, message",
     [
-        (lambda config: config.update(format=3), "format 3.*upgrade"),
+        (lambda config: config.update(format=99), "format 99.*upgrade"),
         (lambda config: config.pop("preprocessing"), "damaged"),
         (lambda config: config["members"][0]["encoder"].update(width=8), "damaged"),
         (lambda config: config["members"][0]["encoder"].update(color=None), "damaged"),

@@ -83,3 +83,11 @@ def test_its_state_dict_restores_it_and_bad_input_is_refused():
         head.fit(features, targets, np.zeros(60))
     with pytest.raises(ValueError, match="finite"):
         head.fit(features * np.nan, targets)
+
+
+@pytest.mark.parametrize("centers", [300, 150])
+def test_samples_that_nearly_coincide_are_solved(centers):
+    random, targets = np.random.default_rng(0), np.arange(300) % 3
+    features = random.normal(size=(3, 2000))[targets] + random.normal(0, 1e-4, (300, 2000))
+    left_out = KernelRidge(2000, targets, centers=centers).fit(features, targets)
+    np.testing.assert_allclose(left_out, np.eye(3)[targets], atol=1e-3)

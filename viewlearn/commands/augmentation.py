@@ -11,16 +11,12 @@ from viewlearn.data import Dataset
 from viewlearn.errors import InputError
 from viewlearn.files import write_text
 from viewlearn.learners.backbone import Backbone, recipe_for
-from viewlearn.learners.view_judge import FEWEST_IMAGES, Labeled, ViewJudge
+from viewlearn.learners.view_judge import FEWEST_IMAGES, ViewJudge
 from viewlearn.models.initialization import Initialization
-from viewlearn.models.scales import training_scales
 from viewlearn.runs import Run
-from viewlearn.selection.folds import deal_folds
-from viewlearn.selection.task import Task
+from viewlearn.selection.labeled import Labeled
 from viewlearn.sizes import side_of
 from viewlearn.views.choice import Ladder, Trial, ViewChoice
-
-FOLDS = 5
 
 
 def chosen_views(run: Run, dataset: Dataset, start: Initialization, ladders: Sequence[Ladder]) -> ViewChoice:
@@ -52,15 +48,9 @@ def _choose(dataset: Dataset, start: Initialization, ladders: Sequence[Ladder]) 
 
 
 def _training_labels(dataset: Dataset) -> Labeled | None:
-    if len(rows := dataset.rows("train", labeled=True)) < FEWEST_IMAGES:
+    if len(dataset.rows("train", labeled=True)) < FEWEST_IMAGES:
         return None
     try:
-        scales = training_scales(dataset)
+        return Labeled.of(dataset, ("train",))
     except InputError:  # `pretrain` also takes labels that nothing could be trained on.
         return None
-    groups = dataset.groups[rows]
-    tasks = [
-        Task.of(target, scale, None, labels, groups)
-        for target, scale, labels in zip(dataset.targets, scales, dataset.labels[rows].T, strict=True)
-    ]
-    return Labeled(rows, tasks, deal_folds(tasks[0].labels, groups, FOLDS, seed=0))

@@ -87,8 +87,9 @@ def fit(
         _write_out_of_fold(problem, ensembles, run.path)
         assessment = assess_ensemble(model, dataset, problem.rows, ensembles, search.seconds, search.found.warnings)
 
-        views = {"Second views": search.agenda.views.second_view, "For tuning": search.agenda.views.for_tuning}
-        sections = [*assessment.sections, augmentation.section(search.agenda.views, dataset, views)]
+        choice = search.opening.views
+        views = {"Second views": choice.second_view, "For tuning": choice.for_tuning}
+        sections = [*assessment.sections, augmentation.section(choice, dataset, views)]
         flows = [c.network.encoder for c in search.found.candidates if isinstance(c.network.encoder, SplitEncoder)]
         sections += [learning.color_views(dataset, {"Learned": encoder.color}) for encoder in flows[:1]]
         decided = methods.resolved(model, dataset)
@@ -96,9 +97,7 @@ def fit(
         write_text(run.path / "config.yaml", methods.annotated(run.settings.recipe(), decided))
         report = render(assessment.title, sections, run.settings, dataset.notes, assessment.metrics["warnings"])
         run.started = search.budget.began
-        return run.finish(
-            assessment.metrics | {"augmentation": search.agenda.views.changes, "resolved": decided}, report, model
-        )
+        return run.finish(assessment.metrics | {"augmentation": choice.changes, "resolved": decided}, report, model)
 
 
 def _with_saved_plan(settings: FitSettings) -> FitSettings:

@@ -1,9 +1,8 @@
 """What only Python can pass to a verb, and config.yaml cannot hold: a module as the encoder, and loggers."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pytorch_lightning.loggers import Logger
 from torch import nn
 
 from viewlearn.errors import InputError
@@ -11,11 +10,14 @@ from viewlearn.models.custom import CUSTOM
 from viewlearn.models.saving import load
 from viewlearn.runs import Result
 
+if TYPE_CHECKING:
+    from pytorch_lightning.loggers import Logger
+
 
 @dataclass(frozen=True)
 class OwnObjects:
     module: nn.Module | None
-    loggers: list[Logger]
+    loggers: list["Logger"]
 
     @classmethod
     def of(cls, encoder: Any, logger: Any) -> Self:

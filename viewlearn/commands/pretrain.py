@@ -192,4 +192,10 @@ def _augment(settings: PretrainSettings, choice: ViewChoice, splits_channels: bo
     view = Augment(settings.image_size, **(choice.changes if choice.trials else defaults) | given)
     if choice.trials and not splits_channels and view == Augment(view.size):
         view = replace(choice.second_view, size=view.size, **given)
-    return replace(view, randaugment=settings.views == "infomin")
+    view = replace(view, randaugment=settings.views == "infomin")
+    if not splits_channels and view == Augment(view.size):
+        raise InputError(
+            "an image's two views would be equal, since every change is turned off or loses the label: "
+            "allow one, as with --blur 1"
+        )
+    return view

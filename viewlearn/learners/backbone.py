@@ -4,18 +4,18 @@ import hashlib
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from viewlearn import hardware
-from viewlearn.data import Dataset, cache_folder, mark_used, trim_cache
+from viewlearn.data import Dataset
+from viewlearn.learners import feature_cache
+from viewlearn.learners.precision import allow_int8
 from viewlearn.models.initialization import Initialization
 from viewlearn.models.member import Member
-from viewlearn.models.saving import write_tensors
 from viewlearn.models.weights import REVISIONS
 from viewlearn.sizes import Size, large_enough, scaled, side_of
 from viewlearn.views.augment import DRAWS, Augment
@@ -30,13 +30,14 @@ class Recipe:
     multiple: int = 32  # Of its height and width
     grids: tuple[tuple[int, int], ...] = ()  # As in `EncoderConfig`
     cost: float = 1.0  # Its time for an image, relative to the others
+    int8: bool = False  # Whether `in_int8` knows its blocks
 
 
 # The last layer knows what is in an image. Middle layers keep fine detail, and their grids keep where it is.
 RECIPES = {
-    "convnext_tiny": Recipe("ConvNeXt-tiny", grids=((1, 4), (2, 4), (1, 1), (2, 1))),
-    "vit_small_patch14_dinov2": Recipe("DINOv2-small", 112, 14, grids=((5, 4), (8, 1))),
-    "vit_base_patch14_dinov2": Recipe("DINOv2-base", 112, 14, grids=((8, 1),), cost=3.0),
+    "convnext_tiny": Recipe("ConvNeXt-tiny", grids=((1, 4), (2, 4), (1, 1), (2, 1)), int8=True),
+    "vit_small_patch14_dinov2": Recipe("DINOv2-small", 112, 14, grids=((5, 4), (8, 1)), int8=True),
+    "vit_base_patch14_dinov2": Recipe("DINOv2-base", 112, 14, grids=((8, 1),), cost=3.0, int8=True),
     "resnet18": Recipe("ResNet-18", grids=((2, 4), (3, 4)), cost=0.4),
     "small": Recipe("the small encoder", 64, 8, grids=((0, 8), (2, 4), (2, 1)), cost=0.1),
 }
@@ -74,16 +75,23 @@ class Backbone:
         if self.start.earlier:
             return Member(self.start.encoder(self.dataset, 0), name=self.name)
         encoder = self.start.encoder(self.dataset, 0, grids=self.recipe.grids, bicubic=True)
-        return Member(encoder, name=self.name, bfloat16=self.start.pretrained)
+        member = Member(encoder, name=self.name, bfloat16=self.start.pretrained)
+        if self.recipe.int8 and self.start.pretrained:
+            allow_int8(member, self.dataset)
+        return member
 
     @cached_property
     def seconds(self) -> float:
         """For one image, on this machine."""
-        rows = np.arange((1 + 2 * torch.get_num_threads()) * self.member.batch_size) % len(self.dataset.pixels)
-        self.member.features(self.dataset.pixels, rows[: 2 * self.member.batch_size])
-        began = time.monotonic()
-        self.member.features(self.dataset.pixels, rows)
-        return (time.monotonic() - began) / len(rows)
+        batches, labeled = 3 + 2 * torch.get_num_threads(), self.dataset.rows("train", "val", labeled=True)
+        count = min(batches * self.member.batch_size, len(self.dataset.pixels))
+        # Labeled images that have no features yet come first, so that the work is not lost.
+        rows = np.append(labeled[self.missing(labeled)], np.arange(count))[:count]
+        warming, timed = np.split(rows, [2 * count // batches])
+        first, began = self._computed(warming), time.monotonic()
+        second, ended = self._computed(timed), time.monotonic()
+        self._keep(rows, torch.cat([first, second]))
+        return (ended - began) / len(timed)
 
     def missing(self, rows: np.ndarray, view: Augment | None = None) -> np.ndarray:
         """Which of these rows have no features yet."""
@@ -93,45 +101,41 @@ class Backbone:
 
     def features(self, rows: np.ndarray, view: Augment | None = None) -> Tensor:
         """(rows, width). An image's random `view` follows from its pixels, so it is the same in every run."""
-        hashes = self.dataset.hashes
+        self.complete(rows, view)
+        return torch.stack([self._known[view][image] for image in self.dataset.hashes[rows].tolist()]).float()
+
+    def complete(self, rows: np.ndarray, view: Augment | None = None) -> None:
+        """Compute the features that these rows lack."""
         if len(new := rows[self.missing(rows, view)]):
+            self._keep(new, self._computed(new, view), view)
 
-            def shown(pixels: Tensor, part: np.ndarray) -> Tensor:
-                assert view is not None
-                draws = np.stack([np.random.default_rng(image).random(DRAWS, "f4") for image in hashes[part]], 1)
-                return view(pixels, torch.from_numpy(draws).to(pixels.device))
+    def _computed(self, rows: np.ndarray, view: Augment | None = None) -> Tensor:
+        def shown(pixels: Tensor, part: np.ndarray) -> Tensor:
+            assert view is not None
+            draws = [np.random.default_rng(image).random(DRAWS, "f4") for image in self.dataset.hashes[part]]
+            return view(pixels, torch.from_numpy(np.stack(draws, 1)).to(pixels.device))
 
-            features = torch.from_numpy(self.member.features(self.dataset.pixels, new, shown if view else None))
-            if self.member.bfloat16 and hardware.training_dtype() == torch.bfloat16:
-                features = features.bfloat16()  # They came in that type, so nothing is lost.
-            self._known[view] |= dict(zip(hashes[new].tolist(), features, strict=True))
-            if self.start.pretrained:
-                trim_cache(features.nbytes)
-                name = f"{self._key(view)}-{hashlib.sha256(hashes[new]).hexdigest()[:16]}.safetensors"
-                write_tensors(
-                    {"hashes": torch.from_numpy(hashes[new].view("i8")), "features": features}, _folder() / name
-                )
-        return torch.stack([self._known[view][image] for image in hashes[rows].tolist()]).float()
+        features = torch.from_numpy(self.member.features(self.dataset.pixels, rows, shown if view else None))
+        return features if self.member.precision == torch.float32 else features.bfloat16()  # They hold no more.
 
-    def _key(self, view: Augment | None) -> str:
-        parts = self.start.architecture, self.size, self.recipe.grids, self.dataset.preprocessing, view
-        return hashlib.sha256(repr((*parts, hardware.device().type, hardware.training_dtype())).encode()).hexdigest()[
-            :24
-        ]
+    def _keep(self, rows: np.ndarray, features: Tensor, view: Augment | None = None) -> None:
+        new = self.missing(rows, view)
+        hashes, features = self.dataset.hashes[rows[new]], features[new]
+        self._known[view] |= dict(zip(hashes.tolist(), features, strict=True))
+        if new.any() and self.start.pretrained:
+            tensors = {"hashes": torch.from_numpy(hashes.view("i8")), str(self.member.precision): features}
+            feature_cache.write(self._subject(view), (hashes.tolist(), self.member.precision), tensors)
 
     def _read(self, view: Augment | None) -> dict[int, Tensor]:
+        def of_these_images(saved: Any) -> bool:
+            return bool(np.isin(saved.get_tensor("hashes").numpy().view("u8"), self.dataset.hashes).any())
+
         known: dict[int, Tensor] = {}
-        for file in _folder().glob(f"{self._key(view)}-*") if self.start.pretrained else ():
-            try:
-                with safe_open(file, "pt") as saved:
-                    hashes = saved.get_tensor("hashes").numpy().view("u8")
-                    if np.isin(hashes, self.dataset.hashes).any():
-                        known |= dict(zip(hashes.tolist(), saved.get_tensor("features"), strict=True))
-                        mark_used(file)
-            except (OSError, SafetensorError):
-                continue  # Evicted meanwhile, or damaged: its features are computed again.
+        for part in feature_cache.read(self._subject(view), of_these_images) if self.start.pretrained else ():
+            if (features := part.get(str(self.member.precision))) is not None:
+                known |= dict(zip(part["hashes"].numpy().view("u8").tolist(), features, strict=True))
         return known
 
-
-def _folder() -> Path:
-    return cache_folder() / "features"
+    def _subject(self, view: Augment | None) -> tuple:
+        preprocessing = self.dataset.preprocessing
+        return self.start.architecture, self.size, self.recipe.grids, preprocessing, view, hardware.device().type

@@ -58,6 +58,10 @@ class Budget:
             self._record({name: chosen} if chosen != planned else {})
         return self.plan.get(name, planned)
 
+    def is_before(self, name: str, deadline: float) -> bool:
+        """Whether there is still time for a part of the plan."""
+        return bool(self.revise(name, 1, lambda: self.spent < deadline))
+
     def seconds_of(self, learner: str, began: float) -> float:
         """What a learner took. One that is replayed after a stop keeps the time of its first run."""
         seconds = json.loads(self._times.read_text()) if self._times.exists() else {}

@@ -12,10 +12,12 @@ import torch
 
 from viewlearn.learners.backbone import Backbone, title_of
 from viewlearn.learners.budget import Budget
+from viewlearn.learners.encoding import encode_within
 from viewlearn.learners.frozen import heads_seconds
 from viewlearn.learners.pacing import seconds_per_step, train_within
 from viewlearn.learners.problem import Problem, enough_to_score
 from viewlearn.learners.ridge import Kind, ridge_candidate
+from viewlearn.learners.schedule import PREDICTIONS_IN_A_STEP
 from viewlearn.learners.trainable import Trainable, as_seen_by
 from viewlearn.models.encoders import Encoder
 from viewlearn.models.member import Member, Readout, batches
@@ -62,12 +64,14 @@ class Distilled:
         if not (count := budget.decide(f"{self.name}: images", lambda: self._affordable(problem, budget, rows))):
             return []
         deadline -= self._afterwards(problem)
+        seconds = TEACHING_SHARE * (deadline - budget.spent)
+        count = encode_within(self.teacher, rows[:count], [None], self.name, seconds, budget)
         encoder, rows = self._encoder(problem), np.sort(rows[:count])
         settings = PretrainSettings(
             data="",
             seed=problem.settings.seed,
             steps=budget.decide(f"{self.name}: steps", lambda: MOST_EPOCHS * count / BATCH_SIZE),
-            learning_rate=self.student.rate or self.student.start.tuning_rate(),
+            learning_rate=self.student.learning_rate,
             tensorboard=problem.settings.tensorboard,
         )
         sampler = BatchSampler(Store(problem.dataset.pixels), rows, BATCH_SIZE, settings.seed)
@@ -89,9 +93,9 @@ class Distilled:
         return count * (count >= FEWEST_IMAGES)
 
     def _afterwards(self, problem: Problem) -> float:
-        """The seconds for its heads, and for the labeled and test images. A step takes as long as three predictions."""
+        """The seconds for its heads, and for the labeled and test images."""
         images = len(problem.rows) + problem.test_images
-        return heads_seconds(problem) + images * self._pace(problem) / (3 * BATCH_SIZE)
+        return heads_seconds(problem) + images * self._pace(problem) / (PREDICTIONS_IN_A_STEP * BATCH_SIZE)
 
     def _pace(self, problem: Problem) -> float:
         if not self._seconds_per_step:

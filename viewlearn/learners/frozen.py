@@ -1,15 +1,18 @@
 """The cheapest learner: closed-form heads on a frozen backbone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 import numpy as np
 
 from viewlearn.learners.backbone import Backbone
 from viewlearn.learners.budget import Budget
+from viewlearn.learners.encoding import encode_within
 from viewlearn.learners.problem import Problem
 from viewlearn.learners.ridge import SCREENED_LABELS, Kind, best_kinds, ridge_candidate
+from viewlearn.models.initialization import Initialization
 from viewlearn.selection.candidate import Candidate
+from viewlearn.selection.labeled import by_need
 
 FEWEST_IMAGES = 500  # However short the time, a first model gets so many of the labels.
 BEST_KINDS = 3  # With many labels a head takes seconds, and only so many kinds get one.
@@ -43,10 +46,18 @@ class Frozen:
         ahead = [takewhile(lambda kind: kind.cells > 0, kinds) for kinds in self.kinds]
         return 2 * sum(any(kind.cells > 1 for kind in kinds) for kinds in ahead) >= len(ahead)
 
+    def followed_by(self, problem: Problem, start: Initialization, share: float, zoom: float = 1.0) -> "Frozen":
+        """On other weights or at `zoom` times the size, with its time foreseen from this one's."""
+        old = self.backbone
+        new = Backbone(replace(start, image_size=problem.settings.image_size), old.dataset, zoom * old.zoom)
+        return Frozen(new, share, old.seconds * new.cost / old.cost)
+
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
-        order = _by_need(problem)
+        order, seconds = by_need(problem.tasks, np.arange(len(problem.rows))), self.share * budget.left
         count = budget.decide(f"{self.name}: images", lambda: self._affordable(problem, budget, order))
-        if not count:
+        fewest = 0 if self.expected else _fewest(problem)
+        count = encode_within(self.backbone, problem.rows[order[:count]], [None], self.name, seconds, budget, fewest)
+        if self.expected and count < len(order):
             return []
         self.places = np.sort(order[:count])
         features = self.backbone.features(rows := problem.rows[self.places])
@@ -64,21 +75,14 @@ class Frozen:
         fits = images * (self.expected or self.backbone.seconds) + heads < self.share * budget.left
         if self.expected is not None:
             return len(order) * bool(fits[-1])
-        # The test images are encoded whatever the time, and deserve a model of as many labels.
-        return min(max(int(fits.sum()), FEWEST_IMAGES, problem.test_images), len(order))
+        return min(max(int(fits.sum()), _fewest(problem)), len(order))
 
 
-def _by_need(problem: Problem) -> np.ndarray:
-    """The labeled rows in random order, but such that any first few hold every target, each in two groups."""
-    order = np.random.default_rng(0).permutation(len(problem.rows))
-    turns = np.full(len(order), np.inf)
-    for task in problem.tasks:
-        own = np.flatnonzero(task.known[order])
-        turns[own] = np.minimum(turns[own], np.arange(len(own)))
-        turns[own[np.argmax(task.groups[order[own]] != task.groups[order[own[0]]])]] = 0
-    return order[np.argsort(turns, kind="stable")]
+def _fewest(problem: Problem) -> int:
+    """The test images are encoded whatever the time, and deserve a model of as many labels."""
+    return max(FEWEST_IMAGES, problem.test_images)
 
 
 def heads_seconds(problem: Problem) -> float:
     """Loading a network and solving its heads, roughly."""
-    return 2 + len(problem.tasks) * len(problem.rows) / 500
+    return 2 + len(problem.tasks) * len(problem.rows) / 800

@@ -1,28 +1,25 @@
 """What every learner is given, and what it promises."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
 
-import ordinal
 from viewlearn.data import Dataset
 from viewlearn.errors import InputError
 from viewlearn.learners.budget import Budget
 from viewlearn.models.initialization import Initialization
-from viewlearn.models.scales import training_scales
 from viewlearn.models.towers import require_known
 from viewlearn.selection.candidate import Candidate
-from viewlearn.selection.folds import deal_folds
+from viewlearn.selection.labeled import Labeled
 from viewlearn.selection.task import Task
 from viewlearn.settings import FitSettings
 
 LEARNED_FROM = ("train", "val")
-FEWEST_LABELS, FEWEST_RANDOM_LABELS = 5, 20
+FEWEST_LABELS, FEW_LABELS = 5, 500
 FEWEST_SCORABLE = 20
-FEWEST_FOLDS, MOST_FOLDS, LABELS_IN_A_FOLD = 5, 10, 500
 
 
 @dataclass(frozen=True)
@@ -45,21 +42,14 @@ class Problem:
 
     @classmethod
     def of(cls, settings: FitSettings, dataset: Dataset) -> Self:
-        scales, rows = training_scales(dataset, LEARNED_FROM), dataset.rows(*LEARNED_FROM, labeled=True)
+        rows, tasks, folds = Labeled.of(dataset, LEARNED_FROM, settings.metric, settings.seed)
         groups = dataset.groups[rows]
-        tasks = [
-            Task.of(target, _counted_on(scale, labels[~dataset.suggested[rows]]), settings.metric, labels, groups)
-            for target, scale, labels in zip(dataset.targets, scales, dataset.labels[rows].T, strict=True)
-        ]
         for task in tasks:
             if task.known.sum() < FEWEST_LABELS or len(np.unique(groups[task.known])) < 2:
                 raise InputError(
                     f"`fit` cross-validates, so it needs {FEWEST_LABELS} or more labels of {task.target.name!r} in two "
                     f"or more groups: there are {task.known.sum()}, in {len(np.unique(groups[task.known]))}"
                 )
-        count = int(np.clip(len(rows) // LABELS_IN_A_FOLD, FEWEST_FOLDS, MOST_FOLDS))
-        sparsest = min(tasks, key=lambda task: task.known.sum())
-        folds = deal_folds(sparsest.labels, groups, count, settings.seed)
         backbones = [_start(name, settings) for name in settings.frozen_backbones]
         init = None if settings.init.lower() == "none" else _start(settings.init, settings)
         require_known(settings.encoder)  # A misspelled name is refused now, and not minutes into the run.
@@ -81,6 +71,11 @@ class Problem:
     def test_images(self) -> int:
         return len(self.dataset.rows("test", labeled=True))
 
+    @property
+    def scarcity(self) -> float:
+        """1 or more where labels are few. What unlabeled images add falls with it, and so does their share of time."""
+        return min((FEW_LABELS / len(self.rows)) ** 0.5, 2)
+
     def unknown_to(self, start: Initialization) -> np.ndarray:
         """Which labeled rows can be scored from these weights: those whose group's labels they cannot have seen."""
         groups = self.dataset.groups
@@ -90,14 +85,6 @@ class Problem:
 def enough_to_score(scorable: np.ndarray) -> bool:
     """Whether a network is worth training that can be scored on only these of the labeled rows."""
     return bool(scorable.sum() >= min(FEWEST_SCORABLE, len(scorable) // 2))
-
-
-def _counted_on(scale: ordinal.Scale, labels: np.ndarray) -> ordinal.Scale:
-    """What is rare is judged by the `labels` drawn at random, if there are enough: `suggest` seeks rare values out."""
-    labels = labels[~np.isnan(labels)]
-    if not FEWEST_RANDOM_LABELS <= len(labels) < scale.counts.sum() or len(np.unique(labels)) < 2:
-        return scale
-    return replace(scale, counts=np.bincount(scale.index(labels), minlength=len(scale)))
 
 
 def _start(name: str, settings: FitSettings) -> Initialization:

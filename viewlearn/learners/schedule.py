@@ -10,7 +10,7 @@ from viewlearn.learners.budget import Budget
 from viewlearn.learners.problem import Problem
 
 BATCH_SIZE = 32
-PREDICTED_IN_A_STEP = 3 * BATCH_SIZE  # Images that take as long to predict as one step takes
+PREDICTIONS_IN_A_STEP = 3  # Training on a batch takes as long as predicting so many.
 # A run's length in steps and in epochs, whichever is more: the least that means anything, what is worth more than a
 # larger image or another fold, and the most that does not overfit.
 FEWEST, ENOUGH, MOST = (80, 3), (200, 12), (300, 30)
@@ -84,7 +84,7 @@ class Schedule:
 
     @property
     def _steps_predicting(self) -> float:
-        return (self.folds[0].sum() + self.problem.test_images) / PREDICTED_IN_A_STEP
+        return (self.folds[0].sum() + self.problem.test_images) / (PREDICTIONS_IN_A_STEP * BATCH_SIZE)
 
     @staticmethod
     def _longer(count: int) -> float:

@@ -7,10 +7,10 @@ import numpy as np
 
 from viewlearn.console import say
 from viewlearn.errors import Diverged, NoWeights
-from viewlearn.learners.agenda import Agenda
 from viewlearn.learners.budget import Budget
 from viewlearn.learners.findings import Findings
-from viewlearn.learners.problem import Problem
+from viewlearn.learners.opening import Opening
+from viewlearn.learners.problem import Learner, Problem
 from viewlearn.selection.candidate import Candidate
 from viewlearn.selection.weighing import choose, scored_rows
 
@@ -34,11 +34,12 @@ class Search:
 
     def __post_init__(self) -> None:
         self.found = Findings(self.problem.tasks)
-        self.agenda = Agenda(self.problem, self.budget, self.found)
+        self.opening = Opening(self.problem, self.budget, self.found)
+        self._small: list[str] = []  # The learners whose one network `--small` may deliver
 
     def __iter__(self) -> Iterator[str]:
         self._reserve()
-        for learner in self.agenda:
+        for learner in self._learners():
             began = self.budget.spent
             try:
                 offered = list(filter(self._can_be_judged, learner.fit(self.problem, self.budget)))
@@ -61,9 +62,18 @@ class Search:
         """The candidates that the model may be made of: all, or with `--small` those of the best small network."""
         return self.found.of_target(target, self._best_small())
 
+    def _learners(self) -> Iterator[Learner]:
+        yield from self.opening
+        from viewlearn.learners.agenda import Agenda  # Lightning is slow to import, and the opening does without.
+
+        for learner in Agenda(self.opening):
+            if self.problem.settings.small:
+                self._small.append(learner.name)
+            yield learner
+
     def _best_small(self) -> str | None:
         targets = range(len(self.problem.tasks))
-        whole = [name for name in self.agenda.small if all(self.found.of_target(target, name) for target in targets)]
+        whole = [name for name in self._small if all(self.found.of_target(target, name) for target in targets)]
         return min(whole, key=self.found.unexplained, default=None)
 
     def _can_be_judged(self, candidate: Candidate) -> bool:

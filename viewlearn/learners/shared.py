@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from viewlearn.learners.budget import Budget
+from viewlearn.learners.encoding import encode_within
 from viewlearn.learners.frozen import BEST_KINDS, Frozen, heads_seconds
 from viewlearn.learners.problem import Problem
 from viewlearn.learners.ridge import ridge_candidate
@@ -31,14 +32,16 @@ class Shared:
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
         backbone, pool = self.frozen.backbone, problem.pool[:MOST_IMAGES]
         view = replace(self.view, size=backbone.size, bicubic=True)
+        seconds = self.share * budget.left - heads_seconds(problem)
 
         def affordable() -> int:
             passes = (backbone.missing(pool).astype(int) + backbone.missing(pool, view)).cumsum()
-            return int(np.sum(passes * backbone.seconds < self.share * budget.left - heads_seconds(problem)))
+            return int(np.sum(passes * backbone.seconds < seconds))
 
         if not self.frozen.kinds or (count := budget.decide(f"{self.name}: images", affordable)) < FEWEST_IMAGES:
             return []
-        first, second = backbone.features(pool := pool[:count]), backbone.features(pool, view)
+        pool = pool[: encode_within(backbone, pool[:count], [None, view], self.name, seconds, budget)]
+        first, second = backbone.features(pool), backbone.features(pool, view)
         wanted = [ranked[:BEST_KINDS] for ranked in self.frozen.kinds]
         torch.default_generator.manual_seed(problem.settings.seed)
         projected = {

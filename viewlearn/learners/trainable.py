@@ -30,6 +30,10 @@ class Trainable:
     first_trained: str | None = None
     stages: int | None = None
 
+    @property
+    def learning_rate(self) -> float:
+        return self.rate or self.start.tuning_rate()
+
     def size(self, problem: Problem, side: float) -> Size:
         """What it sees when given the area of a square with this side."""
         size = self.start.image_size or scaled(problem.dataset.preprocessing.size, side, 16)

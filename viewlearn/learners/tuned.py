@@ -87,7 +87,7 @@ class Tuned:
                 member = self._member(encoder, name)
             members.append((member.cpu(), readouts))
             # On a machine that has slowed down, fewer folds are better than folds too short to learn.
-            if number + 1 < count and _too_late(name, budget, deadline - fewest * pace):
+            if number + 1 < count and not budget.is_before(f"{name}: followed by more", deadline - fewest * pace):
                 if not schedule.scores_enough(number + 1):
                     return []
                 break
@@ -148,7 +148,7 @@ class Tuned:
             data="",
             seed=seed,
             steps=steps,
-            learning_rate=self.network.rate or self.start.tuning_rate(),
+            learning_rate=self.network.learning_rate,
             # A decay of 1 still gives the new head a rate of its own.
             layer_decay=1.0 if self.network.rate else self.start.layer_decay,
             tensorboard=problem.settings.tensorboard,
@@ -166,7 +166,3 @@ class Tuned:
 
     def _member(self, encoder: Encoder, name: str) -> Member:
         return Member(copy.deepcopy(encoder), name=name, bfloat16=self.start.pretrained)
-
-
-def _too_late(name: str, budget: Budget, latest_start: float) -> bool:
-    return not budget.revise(f"{name}: followed by more", 1, lambda: budget.spent < latest_start)

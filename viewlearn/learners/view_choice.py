@@ -3,7 +3,8 @@
 from viewlearn.learners.budget import Budget
 from viewlearn.learners.frozen import Frozen
 from viewlearn.learners.problem import Problem
-from viewlearn.learners.view_judge import FEWEST_IMAGES, Labeled, ViewJudge
+from viewlearn.learners.view_judge import FEWEST_IMAGES, ViewJudge
+from viewlearn.selection.labeled import Labeled
 from viewlearn.views.choice import LADDERS, ViewChoice
 
 SHARE = 0.12  # Of the time left

@@ -5,7 +5,6 @@ answer around, and so pass the flips that ruin an angle.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor
 import ordinal
 from viewlearn.learners.backbone import Backbone
 from viewlearn.learners.ridge import Kind, best_kinds, new_head
+from viewlearn.selection.labeled import Labeled, by_need
 from viewlearn.selection.task import Task
 from viewlearn.views.augment import DRAWS, Augment
 from viewlearn.views.choice import Changes, Ladder, Trial, ViewChoice
@@ -25,15 +25,6 @@ JUDGING_KINDS = 2
 INFORMATION_COMPONENTS = 16
 
 Heads = list[tuple[Kind, int, ordinal.KernelRidge]]  # Each with the features that it reads, and the fold that it scores
-
-
-@dataclass(frozen=True)
-class Labeled:
-    """Rows of a data set. Tasks and folds have one entry for each."""
-
-    rows: np.ndarray
-    tasks: Sequence[Task]
-    folds: np.ndarray
 
 
 class ViewJudge:
@@ -54,7 +45,7 @@ class ViewJudge:
         kinds: Sequence[Sequence[Kind]] = (),
     ) -> None:
         self.backbone, self.labeled = backbone, labeled
-        known = _sample(labeled.tasks, places)
+        known = by_need(labeled.tasks, places)[:MOST_IMAGES]
         features = backbone.features(labeled.rows[known])
         self.places, self.plain = known[:count], features[:count]
         every = Kind.all_of(backbone.member.encoder, features)
@@ -115,10 +106,3 @@ class ViewJudge:
         judged = task.known[self.places] & distributions.any(1)
         means = distributions[judged] / distributions[judged].sum(1, keepdims=True)
         return task.agreement(means, self.places[judged]) if judged.any() else 0.0
-
-
-def _sample(tasks: Sequence[Task], places: np.ndarray) -> np.ndarray:
-    """In random order, in which a target with few labels comes up about as often as one with many."""
-    places = np.random.default_rng(0).permutation(places)
-    turns = [np.where(task.known[places], task.known[places].cumsum(), np.inf) for task in tasks]
-    return places[np.argsort(np.min(turns, 0), kind="stable")][:MOST_IMAGES]

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from viewlearn.data import Preprocessing, Target
 from viewlearn.settings.shared import FlowKind, HeadName, ImageSize, Metric, Space, Width
 
-FORMAT = 2
+FORMAT = 3
 
 
 class _Config(BaseModel):
@@ -49,6 +49,7 @@ class MemberConfig(_Config):
     readouts: tuple[ReadoutConfig, ...] = ()
     mirror: bool = False  # Features are averaged over the image and its mirror image
     bfloat16: bool = False  # Its weights are rounded to that type, and it runs in it where the hardware can
+    int8: bool = False  # It holds the ranges with which its linear layers run in that type, where the hardware can
 
 
 class OutputConfig(_Config):

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 import ordinal
 from viewlearn import hardware
+from viewlearn.models import int8
 from viewlearn.models.config import MemberConfig, ReadoutConfig
 from viewlearn.models.encoders import Encoder, PlainEncoder, build_encoder
 from viewlearn.models.heads import build_head
@@ -54,6 +55,7 @@ class Member(nn.Module):
     """Maps uint8 pixels (N, H, W, 3) to features (N, width), in float32."""
 
     bfloat16: bool  # type: ignore[assignment]  # As in `MemberConfig`. It hides the method that would cast the weights.
+    ranges: Tensor | None  # Of its linear layers' inputs, if it may run in int8
 
     def __init__(
         self,
@@ -67,6 +69,7 @@ class Member(nn.Module):
         self.encoder, self.name, self.mirror, self.bfloat16 = encoder, name, mirror, bfloat16
         self.exact = False  # Whether to run in float32 even so
         self.readouts = cast(list[Readout], nn.ModuleList(readouts))
+        self.register_buffer("ranges", None)
         if bfloat16:
             cast(PlainEncoder, encoder).tower.bfloat16().float()
 
@@ -76,14 +79,37 @@ class Member(nn.Module):
         with SkipRandomInitialization():
             encoder = build_encoder(config.encoder, module=module)
         readouts = [Readout(readout, encoder.width, scales[readout.target]) for readout in config.readouts]
-        return cls(encoder, readouts, config.name, config.mirror, config.bfloat16)
+        member = cls(encoder, readouts, config.name, config.mirror, config.bfloat16)
+        member.set_ranges(int8.no_ranges(encoder) if config.int8 else None)
+        return member
+
+    def set_ranges(self, ranges: Tensor | None) -> None:
+        self.ranges = ranges
+        vars(self).pop("_fastest", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Packed int8 weights can be neither pickled nor copied, and are quickly made again."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_fastest"}
 
     @property
     def config(self) -> MemberConfig:
-        readouts = tuple(readout.config for readout in self.readouts)
         return MemberConfig(
-            name=self.name, encoder=self.encoder.config, readouts=readouts, mirror=self.mirror, bfloat16=self.bfloat16
+            name=self.name,
+            encoder=self.encoder.config,
+            readouts=tuple(readout.config for readout in self.readouts),
+            mirror=self.mirror,
+            bfloat16=self.bfloat16,
+            int8=self.ranges is not None,
         )
+
+    @property
+    def precision(self) -> torch.dtype:
+        """What it computes in on this machine."""
+        if self.exact:
+            return torch.float32
+        if self.ranges is not None and hardware.has_int8():
+            return torch.int8
+        return torch.bfloat16 if self.bfloat16 and hardware.training_dtype() == torch.bfloat16 else torch.float32
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self._encoded(self.encoder, self.resized(pixels))
@@ -124,13 +150,13 @@ class Member(nn.Module):
 
     @property
     def _running(self) -> Encoder:
-        return self.encoder if self.exact else self._fastest[0]
+        return self.encoder if self.precision == torch.float32 else self._fastest[0]
 
     @cached_property
     def _fastest(self) -> tuple[Encoder]:
         """In a tuple, so that the copy is no submodule and is never saved."""
-        if not (self.bfloat16 and hardware.training_dtype() == torch.bfloat16):
-            return (self.encoder,)
+        if self.precision == torch.int8:
+            return (int8.in_int8(self.encoder, cast(Tensor, self.ranges)),)
         halved = cast(PlainEncoder, copy.deepcopy(self.encoder))
         halved.tower.bfloat16()
         return (halved,)
