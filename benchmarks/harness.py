@@ -35,9 +35,9 @@ class Timing:
 
 
 @contextmanager
-def photos(count: int, size: tuple[int, int]) -> Iterator[Path]:
+def photos(count: int, size: tuple[int, int], seed: int = 0) -> Iterator[Path]:
     """A temporary table of JPEG files, cut from scikit-learn's two photos, with a long-tailed target."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     sources = [Image.fromarray(photo) for photo in load_sample_images().images]
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name, "images")).mkdir()

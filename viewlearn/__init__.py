@@ -33,6 +33,8 @@ __version__ = "0.5.0"
 # the thread that it waits for from running. OpenMP reads this once, when torch loads.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+# NumPy's and SciPy's OpenBLAS would likewise spin for 2²⁸ cycles after each call, on the cores that torch needs next.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
 
 __all__ = [
     "InputError",

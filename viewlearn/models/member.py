@@ -16,7 +16,7 @@ from viewlearn.models.config import MemberConfig, ReadoutConfig
 from viewlearn.models.encoders import Encoder, PlainEncoder, build_encoder
 from viewlearn.models.heads import build_head
 from viewlearn.models.towers import SkipRandomInitialization
-from viewlearn.views.resample import whole
+from viewlearn.views.resample import whole, whole_in_uint8
 
 
 class Readout(nn.Module):
@@ -112,10 +112,12 @@ class Member(nn.Module):
         return torch.bfloat16 if self.bfloat16 and hardware.training_dtype() == torch.bfloat16 else torch.float32
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self._encoded(self.encoder, self.resized(pixels))
+        return self._encoded(self.encoder, whole(pixels, self.encoder.config.image_size, self.encoder.config.bicubic))
 
     def resized(self, pixels: Tensor) -> Tensor:
-        return whole(pixels, self.encoder.config.image_size, self.encoder.config.bicubic)
+        """Whole images, for `encode`. Beside the rounding of int8, that of resizing in uint8 does not count."""
+        resize = whole_in_uint8 if self.precision == torch.int8 else whole
+        return resize(pixels, self.encoder.config.image_size, self.encoder.config.bicubic)
 
     def encode(self, images: Tensor) -> Tensor:
         """The features of images (N, 3, *image_size) in [0, 1], as fast as this member allows. Call `prepare` first."""

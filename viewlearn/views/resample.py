@@ -5,6 +5,7 @@ Each is linear along each axis, so together they are two small matrices per imag
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from viewlearn.sizes import Size
 
@@ -58,3 +59,9 @@ def whole(pixels: Tensor, size: Size, bicubic: bool = False) -> Tensor:
     start, length = images.new_zeros(1), images.new_ones(1)
     rows, columns = (window(start, length, *sides, bicubic)[0] for sides in zip(pixels.shape[1:3], size, strict=True))
     return (rows @ (images @ columns.T)).clamp_(0, 1)
+
+
+def whole_in_uint8(pixels: Tensor, size: Size, bicubic: bool = False) -> Tensor:
+    """`whole` to about a gray level, and on a CPU up to twenty times as fast."""
+    mode = "bicubic" if bicubic else "bilinear"
+    return functional.interpolate(pixels.permute(0, 3, 1, 2), size, mode=mode, antialias=True) / 255
