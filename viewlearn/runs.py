@@ -17,12 +17,13 @@ from viewlearn.data import Dataset, write_splits
 from viewlearn.errors import InputError
 from viewlearn.files import DRAFT, write_text
 from viewlearn.launching import resume_in_processes
-from viewlearn.models.config import FORMAT
 from viewlearn.models.model import Model
 from viewlearn.models.saving import save
 from viewlearn.moving import HOME, follow_move, note_home
 from viewlearn.result import Result
 from viewlearn.settings import EvaluateSettings, RunSettings
+
+CHECKPOINTS = "format 2"  # Change it only when older checkpoints can no longer be resumed.
 
 SECONDS_TO_WAIT_FOR_A_RUN = 3  # The workers of a killed command take a moment to follow it.
 
@@ -122,8 +123,8 @@ class Run:
     def _require_same_data(self) -> None:
         if self.dataset is None:
             return
-        record, fingerprint = self.path / "checkpoints" / "data.txt", f"format {FORMAT}: {self.dataset.fingerprint}"
-        if record.exists() and not record.read_text().startswith(f"format {FORMAT}:"):
+        record, fingerprint = self.path / "checkpoints" / "data.txt", f"{CHECKPOINTS}: {self.dataset.fingerprint}"
+        if record.exists() and not record.read_text().startswith(f"{CHECKPOINTS}:"):
             say(f"{self.path} was begun by an earlier viewlearn, and starts again.")
             shutil.rmtree(record.parent)
         if not record.exists():

@@ -12,6 +12,7 @@ from ordinal.thresholds import from_survival
 
 PENALTIES = np.logspace(-3, 1.5, 10)
 MOST_CENTERS = 2048
+LARGE_GROUP = 100  # Leaving out a larger one is too ill-conditioned for float32, which is twice as fast.
 PARTS = 5  # The penalty behind a left-out prediction is chosen on the other four fifths of the groups.
 
 
@@ -77,7 +78,9 @@ class KernelRidge(Head):
         chosen = np.sort(np.random.default_rng(0).permutation(len(features))[: len(self.centers)])
         self.is_center = np.isin(np.arange(len(features)), chosen)
         self.centers.zero_()[: len(chosen)] = (features[chosen] - self.mean) / self.norm
-        basis, spectrum, to_weights = _decomposed(self._kernel(features)[:, : len(chosen)].cpu(), chosen)
+        precision = torch.float64 if np.bincount(groups).max() > LARGE_GROUP else torch.float32
+        kernel = self._kernel(features)[:, : len(chosen)].to("cpu", precision)
+        basis, spectrum, to_weights = _decomposed(kernel, chosen)
 
         answers = self.indicators[self.scale.index(targets)].to(basis)
         offset = answers.mean(0)

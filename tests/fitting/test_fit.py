@@ -231,9 +231,18 @@ def test_a_machine_that_slows_down_gets_shared_views_of_fewer_images(fit, unspli
     table = unsplit(shades(levels), np.where(np.arange(1200) < 60, levels, np.nan))
     result = fit(table, plan | {f"{FROZEN}, shared views: images": 1200}, minutes=1)
     assert now[0] < 60 and f"{FROZEN}, shared views" in result.metrics["comparison"]
-    assert f"{FROZEN}, shared views: more than 512 images: 0" in (result.path / "config.yaml").read_text().replace(
-        "'", ""
-    )
+    recorded = yaml.safe_load((result.path / "config.yaml").read_text())["plan"]
+    assert recorded[f"{FROZEN}, shared views: images encoded"] == 512
+
+
+def test_a_run_that_is_resumed_with_no_time_left_keeps_the_features_that_it_had(fit, unsplit):
+    levels = np.random.default_rng(0).random(700).round(3)
+    plan = {name: value for name, value in CLOSED_FORM.items() if name != "complete"}
+    run = fit(unsplit(shades(levels), levels), plan).path
+    (run / "metrics.json").unlink()
+    (run / "config.yaml").write_text((run / "config.yaml").read_text().replace("  complete: 1\n", ""))
+    (run / "checkpoints" / "seconds.txt").write_text("9999")
+    assert viewlearn.resume(run).metrics["out_of_fold"]["all"]["count"] == 700
 
 
 def test_offline_it_goes_on_without_the_pretrained_weights(gray, tmp_path, capsys):
@@ -257,10 +266,10 @@ def test_the_default_networks_are_frozen_tuned_saved_and_loaded(unsplit, discs, 
     assert np.corrcoef(together.astype(float), discs[1][100:120])[0, 1] > 0.7
     exact = viewlearn.load(result.path, exact=True).predict(discs[0][100:120])["prediction"].astype(float)
     np.testing.assert_allclose(exact, result.model(torch.from_numpy(np.stack(discs[0][100:120]))).detach(), atol=1e-3)
-    cached = {file: file.stat().st_ino for file in (tmp_path / "cache" / "features").iterdir()}
     ends.pop("folds")
+    monkeypatch.setattr(Backbone, "seconds", 0.01)
+    monkeypatch.delattr(Backbone, "_computed")  # So all features must come from the cache.
     assert viewlearn.fit(table, image_size=32, adviser=second, out=tmp_path / "again").metrics["learned"]
-    assert cached and cached == {file: file.stat().st_ino for file in (tmp_path / "cache" / "features").iterdir()}
 
 
 def test_a_config_plans_anew_for_a_table_that_has_grown(fit, unsplit, discs, tmp_path):

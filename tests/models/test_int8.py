@@ -57,12 +57,12 @@ def test_a_linear_layer_is_close_to_float32_whatever_the_scales_of_its_channels(
 @needs_vnni
 @pytest.mark.parametrize("architecture", ["test_convnext", "test_vit2"])
 def test_features_are_close_to_float32_in_any_batch_and_the_weights_are_left_alone(architecture, dataset):
-    member, rows = network(architecture), np.arange(200)
+    member = network(architecture)
     before = copy.deepcopy(member.encoder.state_dict())
     allow_int8(member, dataset)
     assert member.precision == torch.int8 and 0 < rounding_noise(member, dataset) < 0.15
-    together, alone = (member.features(dataset.pixels, own) for own in (rows, rows[150:151]))
-    assert np.abs(together[150] - alone[0]).max() < 0.1 * together.std(0).max()
+    one, other = (member.features(dataset.pixels, np.array([0, *neighbors]))[0] for neighbors in ([1, 2], [3, 4]))
+    np.testing.assert_array_equal(one, other)
     torch.testing.assert_close(member.encoder.state_dict(), before, atol=0, rtol=0)
 
 

@@ -9,7 +9,7 @@ from torchvision.transforms.v2 import functional as reference
 from viewlearn.views import jitter, randaugment
 from viewlearn.views.augment import DRAWS, Augment
 from viewlearn.views.pairs import TwoCrops, TwoPatches
-from viewlearn.views.resample import gaussian, planes, resample, whole, window
+from viewlearn.views.resample import gaussian, planes, resample, whole, whole_in_uint8, window
 
 
 @pytest.fixture
@@ -115,3 +115,10 @@ def test_patches_lie_the_offset_apart(ramp):
     first, second = TwoPatches((16, 16), side=0.4, offset=0.3)(ramp)
     apart = (first - second)[:, :2].mean((2, 3)).abs() * 255 / 250
     torch.testing.assert_close(apart, torch.full_like(apart, 0.3), atol=0.005, rtol=0)
+
+
+@pytest.mark.parametrize("bicubic", [False, True])
+def test_shrinking_in_uint8_is_within_a_gray_level_or_two(bicubic):
+    pixels = torch.randint(40, 215, (3, 90, 150, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    rough, exact = (resize(pixels, (32, 64), bicubic) for resize in (whole_in_uint8, whole))
+    torch.testing.assert_close(rough, exact, atol=1.5 / 255, rtol=0)

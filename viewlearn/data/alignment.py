@@ -1,7 +1,11 @@
 """Whether one thumbnail is a crop of another: align them, allow for tone and sharpness, and see what is left."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 
+from viewlearn.data.pixels import THREADS
 from viewlearn.data.thumbnails import SIDE, crop
 
 WHOLE = np.array([[0, 1], [0, 1]], np.float32)
@@ -24,11 +28,16 @@ def mismatch(sources: np.ndarray, copies: np.ndarray, boxes: np.ndarray) -> np.n
     """
     result, boxes = np.full(len(boxes), np.inf, np.float32), boxes.astype(np.float32)
     rows = np.flatnonzero(_same_hue(sources["color"], copies["color"]))
-    for side, limit in _STEPS:
-        for chunk in np.split(rows, range(_CHUNK, len(rows), _CHUNK)) if len(rows) else ():
-            errors, boxes[chunk] = _step(sources[chunk], copies[chunk], boxes[chunk], side)
-            result[chunk] = np.where(errors < limit, errors, np.inf)
-        rows = rows[np.isfinite(result[rows])]
+
+    def align(chunk: np.ndarray, side: int, limit: float) -> None:
+        errors, boxes[chunk] = _step(sources[chunk], copies[chunk], boxes[chunk], side)
+        result[chunk] = np.where(errors < limit, errors, np.inf)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        for side, limit in _STEPS:
+            chunks = (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
+            list(pool.map(partial(align, side=side, limit=limit), chunks))
+            rows = rows[np.isfinite(result[rows])]
     return result
 
 

@@ -147,7 +147,8 @@ class _Writer:
             return survey
         # Identical images are searched once, and in the order of their hashes, which that of the rows cannot change.
         rows = np.unique(np.array(self.hashes, np.uint64), return_index=True)[1]
-        return replace(survey, copies=list(map(tuple, rows[find_copies(self.thumbnails[rows])].tolist())))
+        self.thumbnails = self.thumbnails[rows]
+        return replace(survey, copies=list(map(tuple, rows[find_copies(self.thumbnails)].tolist())))
 
     def _write(self, rows: Sequence[int]) -> None:
         chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]

@@ -116,15 +116,16 @@ class Backbone:
             return view(pixels, torch.from_numpy(np.stack(draws, 1)).to(pixels.device))
 
         features = torch.from_numpy(self.member.features(self.dataset.pixels, rows, shown if view else None))
-        return features if self.member.precision == torch.float32 else features.bfloat16()  # They hold no more.
+        # Where the network has rounded them already, half the memory will do.
+        return features if self.member.precision == torch.float32 else features.bfloat16()
 
     def _keep(self, rows: np.ndarray, features: Tensor, view: Augment | None = None) -> None:
         new = self.missing(rows, view)
         hashes, features = self.dataset.hashes[rows[new]], features[new]
         self._known[view] |= dict(zip(hashes.tolist(), features, strict=True))
         if new.any() and self.start.pretrained:
-            tensors = {"hashes": torch.from_numpy(hashes.view("i8")), str(self.member.precision): features}
-            feature_cache.write(self._subject(view), (hashes.tolist(), self.member.precision), tensors)
+            tensors = {"hashes": torch.from_numpy(hashes.view("i8")), self._arithmetic: features}
+            feature_cache.write(self._subject(view), (hashes.tolist(), self._arithmetic), tensors)
 
     def _read(self, view: Augment | None) -> dict[int, Tensor]:
         def of_these_images(saved: Any) -> bool:
@@ -132,9 +133,15 @@ class Backbone:
 
         known: dict[int, Tensor] = {}
         for part in feature_cache.read(self._subject(view), of_these_images) if self.start.pretrained else ():
-            if (features := part.get(str(self.member.precision))) is not None:
+            if (features := part.get(self._arithmetic)) is not None:
                 known |= dict(zip(part["hashes"].numpy().view("u8").tolist(), features, strict=True))
         return known
+
+    @property
+    def _arithmetic(self) -> str:
+        """Features that were rounded in different ways must not be mixed."""
+        ranges = b"" if self.member.ranges is None else self.member.ranges.cpu().numpy().tobytes()
+        return f"{self.member.precision} {hardware.training_dtype()} {hashlib.sha256(ranges).hexdigest()[:16]}"
 
     def _subject(self, view: Augment | None) -> tuple:
         preprocessing = self.dataset.preprocessing

@@ -34,7 +34,7 @@ class Budget:
             say("The data has changed since this plan was made, so the time is planned anew.")
             self.plan = {}
         self._replays = COMPLETE in self.plan
-        self._record({DATA: fingerprint})
+        self.record({DATA: fingerprint})
 
     @property
     def spent(self) -> float:
@@ -48,14 +48,14 @@ class Budget:
         """A count, such as of images or steps."""
         if name not in self.plan:
             self._replays = False  # The plan did not foresee this, so the clock must watch it.
-            self._record({name: self._ask(choose)})
+            self.record({name: self._ask(choose)})
         return self.plan[name]
 
     def revise(self, name: str, planned: int, choose: Callable[[], float]) -> int:
         """A count that may have to change. It is recorded only if it does."""
         if name not in self.plan and not self._replays:
             chosen = self._ask(choose)
-            self._record({name: chosen} if chosen != planned else {})
+            self.record({name: chosen} if chosen != planned else {})
         return self.plan.get(name, planned)
 
     def is_before(self, name: str, deadline: float) -> bool:
@@ -72,14 +72,14 @@ class Budget:
         return seconds[learner]
 
     def complete(self) -> None:
-        self._record({COMPLETE: 1})
+        self.record({COMPLETE: 1})
 
     def _ask(self, choose: Callable[[], float]) -> int:
         if self._spent_before is not None:
             self.began, self._spent_before = time.monotonic() - self._spent_before, None
         return hardware.from_first_process(max(int(choose()), 0))
 
-    def _record(self, choices: dict[str, int]) -> None:
+    def record(self, choices: dict[str, int]) -> None:
         self.plan |= choices
         if self.run.writes:
             write_text(self._clock, f"{self.spent:.1f}")

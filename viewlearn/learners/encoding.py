@@ -22,10 +22,13 @@ def encode_within(
     fewest: int = 0,
 ) -> int:
     """Computes these views of the rows in turn, and returns how many it got through: all, unless the machine slows."""
-    deadline = budget.spent + min(OVERTIME * seconds, budget.left)
-    for done in range(0, len(rows), IMAGES_BETWEEN_LOOKS):
-        if done and done >= fewest and not budget.is_before(f"{name}: more than {done} images", deadline):
-            return done
-        for view in views:
-            backbone.complete(rows[done : done + IMAGES_BETWEEN_LOOKS], view)
-    return len(rows)
+    if (count := f"{name}: images encoded") not in budget.plan:
+        deadline, done = budget.spent + min(OVERTIME * seconds, budget.left), 0
+        while done < len(rows):
+            if done and done >= fewest and not budget.is_before(f"{name}: more than {done} images", deadline):
+                break
+            for view in views:
+                backbone.complete(rows[done : done + IMAGES_BETWEEN_LOOKS], view)
+            done += IMAGES_BETWEEN_LOOKS
+        budget.record({count: min(done, len(rows))})  # After a stop, the clock has no say on finished work.
+    return min(budget.plan[count], len(rows))

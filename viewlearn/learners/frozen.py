@@ -55,13 +55,15 @@ class Frozen:
     def fit(self, problem: Problem, budget: Budget) -> list[Candidate]:
         order, seconds = by_need(problem.tasks, np.arange(len(problem.rows))), self.share * budget.left
         count = budget.decide(f"{self.name}: images", lambda: self._affordable(problem, budget, order))
-        fewest = 0 if self.expected else _fewest(problem)
+        if not count:
+            return []
+        encoder, fewest = self.backbone.member.encoder, 0 if self.expected else _fewest(problem)
         count = encode_within(self.backbone, problem.rows[order[:count]], [None], self.name, seconds, budget, fewest)
         if self.expected and count < len(order):
             return []
         self.places = np.sort(order[:count])
         features = self.backbone.features(rows := problem.rows[self.places])
-        kinds = Kind.all_of(self.backbone.member.encoder, features)
+        kinds = Kind.all_of(encoder, features)
         self.kinds = [best_kinds(task, kinds, features, self.places) for task in problem.tasks]
         return [
             ridge_candidate(self.name, problem, target, self.backbone, kind, self.places, rows)

@@ -12,7 +12,7 @@ from viewlearn.models.int8 import measure_ranges
 from viewlearn.models.member import Member
 
 COMPARED_IMAGES = 12
-MOST_NOISE = 0.25  # Up to it, int8 adds at most about 1 % to a head's error. Images that are much alike can pass it.
+MOST_NOISE = 0.3  # Noise of 0.25 adds about 1 % to a head's error. Images that are much alike can have more.
 
 
 def allow_int8(member: Member, dataset: Dataset) -> None:
@@ -31,9 +31,9 @@ def rounding_noise(member: Member, dataset: Dataset) -> float:
     ]  # New labels leave these alone.
     pooled = slice(member.encoder.pooled_width)
     rounded = torch.from_numpy(member.features(dataset.pixels, rows))[:, pooled]
-    with torch.no_grad():
+    with torch.no_grad(), hardware.exact():
         exact = member(torch.from_numpy(dataset.pixels[rows]))[:, pooled]
-    return float(((rounded - exact).var(0, correction=0).sum() / exact.var(0, correction=0).sum()).sqrt())
+    return float(((rounded - exact).square().mean(0).sum() / exact.var(0).sum()).sqrt())
 
 
 def _ranges(encoder: Encoder) -> Tensor:

@@ -5,7 +5,7 @@ depend neither on its batch nor on its data set.
 """
 
 import copy
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from viewlearn.views.augment import DRAWS, Augment
 
 MOST_ERROR = 0.06  # Of a perceptron's output. Past it, its hidden layer has outliers that eight bits cannot span.
 STOCK_IMAGES = 8
+FEW_TOKENS = 200  # On 64, attention takes a third of the time without its fused kernel.
 
 
 def no_ranges(encoder: Encoder) -> Tensor:
@@ -25,6 +26,7 @@ def no_ranges(encoder: Encoder) -> Tensor:
 
 
 @torch.no_grad()
+@hardware.float32(torch.device("cpu"))
 def measure_ranges(encoder: Encoder) -> Tensor:
     """As in `no_ranges`. The greatest values are infinite for a hidden layer that must stay in floating point."""
     of = _by_layer(encoder, ranges := no_ranges(encoder))
@@ -48,6 +50,7 @@ def measure_ranges(encoder: Encoder) -> Tensor:
 
 
 @torch.no_grad()
+@hardware.float32(torch.device("cpu"))
 def in_int8(encoder: Encoder, ranges: Tensor) -> Encoder:
     """A copy for inference. The sums of its blocks stay in float32, and so do their norms and depthwise filters."""
     quantized = copy.deepcopy(encoder, memo={id(weight): weight for weight in encoder.parameters()})
@@ -65,7 +68,7 @@ def in_int8(encoder: Encoder, ranges: Tensor) -> Encoder:
         attention = block.attn
         attention.qkv = Linear(attention.qkv, of[attention.qkv], block.norm1, dtype=hardware.training_dtype())
         attention.proj = Linear(attention.proj, of[attention.proj], scale=block.ls1.gamma)
-        attention.fused_attn = False  # On so few tokens, the fused kernel takes three times as long.
+        attention.fused_attn = cast(Any, quantized).tower.patch_embed.num_patches > FEW_TOKENS
         block.mlp = perceptron(block.mlp, block.norm2, block.ls2.gamma)
         block.norm1 = block.ls1 = block.norm2 = block.ls2 = nn.Identity()
     return quantized

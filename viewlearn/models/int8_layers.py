@@ -52,7 +52,7 @@ class Linear(nn.Module):
         spans = (spans.clamp_min(spans.median()) * spans.max()).sqrt().clamp_min(1e-6)
         origin, step = (least + greatest - spans) / 2, spans / 255
         self.product, self.dtype = Product(linear, origin, step, mean, scale), dtype
-        self.gain, self.offset, self.epsilon = 1 / step, 0.5 - origin / step, norm and norm.eps
+        self.gain, self.offset, self.epsilon = 1 / step, 0.5 - origin / step, norm.eps if norm else None
         if norm:
             self.gain, self.offset = self.gain * norm.weight, self.offset + self.gain * norm.bias
 

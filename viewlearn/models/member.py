@@ -115,9 +115,10 @@ class Member(nn.Module):
         return self._encoded(self.encoder, whole(pixels, self.encoder.config.image_size, self.encoder.config.bicubic))
 
     def resized(self, pixels: Tensor) -> Tensor:
-        """Whole images, for `encode`. Beside the rounding of int8, that of resizing in uint8 does not count."""
-        resize = whole_in_uint8 if self.precision == torch.int8 else whole
-        return resize(pixels, self.encoder.config.image_size, self.encoder.config.bicubic)
+        """Whole images, for `encode`. For int8 they shrink in uint8, whose steps would show in an enlarged image."""
+        size = self.encoder.config.image_size
+        rough = self.precision == torch.int8 and pixels.shape[1] > size[0] and pixels.shape[2] > size[1]
+        return (whole_in_uint8 if rough else whole)(pixels, size, self.encoder.config.bicubic)
 
     def encode(self, images: Tensor) -> Tensor:
         """The features of images (N, 3, *image_size) in [0, 1], as fast as this member allows. Call `prepare` first."""

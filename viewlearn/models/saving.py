@@ -44,7 +44,7 @@ def load(run: str | Path, encoder: torch.nn.Module | None = None, *, exact: bool
     """The model of a run folder, or of a `model/` folder by itself.
 
     A model holds no code. One that was trained with a module of your own needs such a module as `encoder`.
-    With `exact` it computes in float32, as its ONNX file does, also where bfloat16 would be faster.
+    With `exact` it computes in float32, as its ONNX file does, also where bfloat16 or int8 would be faster.
     """
     run = Path(run).expanduser()
     folder = run if (run / "model.json").exists() else run / "model"

@@ -43,7 +43,7 @@ class PredictSettings(ImageSettings):
     probabilities: bool = False
     """Add a column for each grade or class."""
     exact: bool = False
-    """Compute in float32, as the ONNX file does, also where bfloat16 would be faster."""
+    """Compute in float32, as the ONNX file does, also where bfloat16 or int8 would be faster."""
 
 
 class EmbedSettings(ImageSettings):
