@@ -141,8 +141,8 @@ def training_dtype() -> torch.dtype:
 
 def has_int8() -> bool:
     """Whether the work is on a CPU with VNNI. Older ones add their int8 products in 16 bits, which overflow."""
-    capabilities = torch.cpu.get_capabilities()
-    return not has_gpu() and any(capabilities.get(name) for name in ("avx512_vnni", "avx_vnni"))
+    has_vnni = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_vnni", "avx_vnni"))
+    return has_vnni and torch.backends.mkldnn.is_available() and not has_gpu()
 
 
 def mixed_precision() -> torch.autocast:

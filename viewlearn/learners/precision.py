@@ -26,9 +26,8 @@ def allow_int8(member: Member, dataset: Dataset) -> None:
 def rounding_noise(member: Member, dataset: Dataset) -> float:
     """What its precision does to the last layer's features, as a share of how far training images differ in them."""
     rows = dataset.rows("train", "val")
-    rows = rows[
-        np.unique(dataset.hashes[rows], return_index=True)[1][:COMPARED_IMAGES]
-    ]  # New labels leave these alone.
+    by_hash = np.unique(dataset.hashes[rows], return_index=True)[1]  # An order that new labels leave alone
+    rows = rows[by_hash[:COMPARED_IMAGES]]
     pooled = slice(member.encoder.pooled_width)
     rounded = torch.from_numpy(member.features(dataset.pixels, rows))[:, pooled]
     with torch.no_grad(), hardware.exact():
