@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import viewlearn
-from benchmarks.harness import isolated, show, time_training
+from benchmarks.harness import WARM_UP_STEPS, isolated, show, time_training
 from benchmarks.rivals import SIZE, with_lightly
 from viewlearn.data import load_dataset
 from viewlearn.models.config import EncoderConfig
@@ -39,7 +39,7 @@ def lightlys(data: str, out: Path, steps: int) -> None:
 
 def main(data: str, minutes: str = "30") -> None:
     pixels = np.array(load_dataset(data, size=(SIZE, SIZE)).pixels[:2048])
-    steps = round(60 * float(minutes) / time_training(with_lightly, pixels, BATCH_SIZE, 7).step)
+    steps = round(60 * float(minutes) / time_training(with_lightly, pixels, BATCH_SIZE, WARM_UP_STEPS + 4).step)
     rows = {}
     for name, train, options in (("viewlearn", ours, {}), ("lightly's tutorial", lightlys, {"steps": steps})):
         with tempfile.TemporaryDirectory() as folder:

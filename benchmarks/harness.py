@@ -2,14 +2,12 @@
 
 import multiprocessing
 import resource
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +22,14 @@ from viewlearn.console import console
 
 GPU = torch.cuda.is_available()
 DEVICE = "cuda" if GPU else "cpu"
-WARM_UP_STEPS = 3
+# On a GPU, past the batches that a DataLoader's workers pile up while the first step is under way
+WARM_UP_STEPS = 48 if GPU else 3
 
 
 @dataclass(frozen=True)
 class Timing:
     step: float  # Seconds: the mean after warming up
-    warm_up: float  # Seconds until the end of the third step
+    warm_up: float  # Seconds until the steps that warm up have ended
     gigabytes: float  # Peak memory: the GPU's, or else the main process's
 
 
@@ -64,18 +63,24 @@ def time_training(train: Callable[..., object], *arguments: Any, **options: Any)
 
 def _timed(train: Callable[..., object], *arguments: Any, **options: Any) -> Timing:
     console.quiet, ends = True, []
-
-    def note(*_: object) -> None:
-        if GPU:
-            torch.cuda.synchronize()
-        ends.append(time.perf_counter())
-
-    register_optimizer_step_post_hook(note)
-    began = time.perf_counter()
+    register_optimizer_step_post_hook(lambda *_: ends.append(_now()))
+    began = _now()
     train(*arguments, **options)
-    steps = [after - before for before, after in pairwise(ends[WARM_UP_STEPS - 1 :])]
+    warm, steps = ends[WARM_UP_STEPS - 1], len(ends) - WARM_UP_STEPS
     peak = torch.cuda.max_memory_allocated() if GPU else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Timing(statistics.mean(steps), ends[WARM_UP_STEPS - 1] - began, peak / 1e9)
+    return Timing(_seconds(warm, ends[-1]) / steps, _seconds(began, warm), peak / 1e9)
+
+
+def _now() -> Any:
+    """On a GPU, a mark in its queue: waiting for it would keep the next step from being queued meanwhile."""
+    return torch.cuda.current_stream().record_event(torch.cuda.Event(True)) if GPU else time.perf_counter()
+
+
+def _seconds(began: Any, ended: Any) -> float:
+    if not GPU:
+        return ended - began
+    ended.synchronize()
+    return began.elapsed_time(ended) / 1000
 
 
 def run_verb(verb: str, *arguments: Any, **options: Any) -> Any:

@@ -6,7 +6,7 @@ from benchmarks.harness import GPU, photos, run_verb, show, time_training
 from benchmarks.rivals import SIZE, with_kornia, with_lightly
 from viewlearn.data import load_dataset
 
-BATCH_SIZE, STEPS, IMAGES = (512, 50, 20_000) if GPU else (128, 13, 2_500)
+BATCH_SIZE, STEPS, IMAGES = (512, 112, 20_000) if GPU else (128, 13, 2_500)
 LIGHTLYS_AUGMENTATION = {"views": "simclr", "crop_area": 0.08, "jitter": 1.0, "blur": 0.5}
 
 

@@ -16,9 +16,9 @@ from lightly.models.modules import SimCLRProjectionHead
 from lightly.transforms import SimCLRTransform
 from PIL import Image
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, RandomSampler
 
-from benchmarks.harness import DEVICE
+from benchmarks.harness import DEVICE, GPU
 
 SIZE = 96
 
@@ -68,12 +68,10 @@ def kornia_augmentation() -> nn.Module:
 
 
 def with_lightly(pixels: np.ndarray, batch_size: int, steps: int, bf16: bool = False) -> SimCLR:
-    workers = {
-        "num_workers": min(16, os.cpu_count() or 1),
-        "persistent_workers": True,
-        "multiprocessing_context": "fork",
-    }
-    return _fit(SimCLR(steps), DataLoader(InMemory(pixels), batch_size, True, drop_last=True, **workers), bf16)
+    """In one long epoch, since a DataLoader stalls at the start of each."""
+    sampler = RandomSampler(images := InMemory(pixels), num_samples=batch_size * steps)
+    workers = {"num_workers": min(16, os.cpu_count() or 1), "multiprocessing_context": "fork", "pin_memory": GPU}
+    return _fit(SimCLR(steps), DataLoader(images, batch_size, sampler=sampler, **workers), bf16)
 
 
 def with_kornia(pixels: np.ndarray, batch_size: int, steps: int) -> SimCLR:

@@ -1,14 +1,14 @@
 """What a flow costs, while it learns and once it is frozen, beside a fixed color space."""
 
 import viewlearn
-from benchmarks.harness import photos, run_verb, show, time_training
+from benchmarks.harness import WARM_UP_STEPS, photos, run_verb, show, time_training
 
 
 def main() -> None:
     with photos(10_000, (96, 96)) as table:
         flow = viewlearn.learn_views(table, steps=2, critic_steps=0, out=table.parent / "flow").path
-        learning = {"width": 16, "image_size": 32, "batch_size": 128, "steps": 50}
-        pretraining = {"image_size": 48, "steps": 28}
+        learning = {"width": 16, "image_size": 32, "batch_size": 128, "steps": WARM_UP_STEPS + 47}
+        pretraining = {"image_size": 48, "steps": WARM_UP_STEPS + 25}
         pairs = {
             "`views`, unsupervised": (
                 time_training(run_verb, "learn_views", table, objective="unsupervised", critic_steps=0, **learning),
