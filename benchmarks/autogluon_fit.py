@@ -1,6 +1,6 @@
 """AutoGluon MultiModal's side of `automl`, which runs it in an environment of its own.
 
-It gets `fit`'s first backbone and its image size, bf16, and otherwise its own defaults, and trains until it stops.
+It gets `fit`'s first backbone, image size and precision, and otherwise its own defaults, and trains until it stops.
 """
 
 import json
@@ -19,7 +19,6 @@ OPTIONS = {
     "model.names": ["timm_image"],
     "model.timm_image.checkpoint_name": "convnext_tiny.fb_in22k",
     "model.timm_image.image_size": 128,
-    "env.precision": "bf16-mixed",
     "env.batch_size": 32,  # Its default of 128 leaves only a few steps on so few labels.
     "env.per_gpu_batch_size": 32,
     "env.num_workers": 0,
@@ -27,7 +26,7 @@ OPTIONS = {
 }
 
 
-def main(data: str, name: str, out: str) -> None:
+def main(data: str, name: str, precision: str, out: str) -> None:
     row = ROWS[name]
     train, test = (
         table.iloc[:, :2].set_axis(["image", "label"], axis=1).query("label != ''").astype({"label": float})
@@ -38,7 +37,7 @@ def main(data: str, name: str, out: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         began = time.monotonic()
         predictor = MultiModalPredictor("label", "regression", eval_metric="mae", path=f"{folder}/run")
-        predictor.fit(train, hyperparameters=OPTIONS)
+        predictor.fit(train, hyperparameters=OPTIONS | {"env.precision": precision})
         seconds, predictions = time.monotonic() - began, predictor.predict(test[["image"]]).to_numpy()
     scores = {"seconds": seconds, "MAE": np.abs(predictions - test["label"]).mean()}
     if row.data == "knees":

@@ -13,11 +13,14 @@ from pathlib import Path
 
 from benchmarks.few_labels import ROWS, measure
 from benchmarks.harness import show
+from viewlearn import hardware
+from viewlearn.training.trainer import PRECISIONS
 
 
 def main(data: str, name: str, python: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([python, "-m", "benchmarks.autogluon_fit", data, name, f"{folder}/scores.json"], check=True)
+        arguments = data, name, PRECISIONS[hardware.training_dtype()], f"{folder}/scores.json"
+        subprocess.run([python, "-m", "benchmarks.autogluon_fit", *arguments], check=True)
         rows = {"AutoGluon": (theirs := json.loads(Path(folder, "scores.json").read_text()))}
         for times in (30, 10):
             row = replace(ROWS[name], minutes=theirs["seconds"] / 60 / times)

@@ -22,6 +22,7 @@ from torchvision import transforms
 import ordinal
 import viewlearn
 from benchmarks.harness import DEVICE, isolated, matrix_gigaflops, show
+from viewlearn import hardware
 from viewlearn.data import load_dataset
 from viewlearn.learners.backbone import Backbone, recipe_for
 from viewlearn.models.initialization import Initialization
@@ -55,7 +56,7 @@ def with_timm(name: str, size: tuple[int, int], paths: list[Path]) -> tuple[floa
     network = timm.create_model(name, pretrained=True, num_classes=0, **({"img_size": size} if "vit" in name else {}))
     with FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 3, *size))
-    network = network.eval().to(DEVICE, torch.bfloat16, memory_format=torch.channels_last)
+    network = network.eval().to(DEVICE, dtype := hardware.training_dtype(), memory_format=torch.channels_last)
     normalize = transforms.Normalize(network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
     resize = transforms.Resize(size, transforms.InterpolationMode.BICUBIC)
     transform = transforms.Compose([resize, transforms.ToTensor(), normalize])
@@ -67,7 +68,7 @@ def with_timm(name: str, size: tuple[int, int], paths: list[Path]) -> tuple[floa
                 block.attn.fused_attn = fused
             context = "fork" if workers else None
             loader = DataLoader(Files(paths, transform), batch, num_workers=workers, multiprocessing_context=context)
-            batches = (images.to(DEVICE, torch.bfloat16, memory_format=torch.channels_last) for images in loader)
+            batches = (images.to(DEVICE, dtype, memory_format=torch.channels_last) for images in loader)
             return torch.cat([network(images).float().cpu() for images in batches]).numpy()
 
         return features

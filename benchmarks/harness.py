@@ -18,6 +18,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from viewlearn import hardware
 from viewlearn.console import console
 
 GPU = torch.cuda.is_available()
@@ -96,8 +97,8 @@ def show(title: str, rows: dict[str, dict[str, float]], digits: int = 2) -> None
 
 
 def matrix_gigaflops(side: int = 2048) -> float:
-    """The most that this device computes in a second, multiplying bf16 matrices."""
-    matrix, times = torch.randn(side, side, device=DEVICE).bfloat16(), []
+    """The most that this device computes in a second, multiplying matrices in its fastest type."""
+    matrix, times = torch.randn(side, side, device=DEVICE, dtype=hardware.training_dtype()), []
     for _ in range(20):
         began = time.perf_counter()
         (matrix @ matrix)[0, 0].item()

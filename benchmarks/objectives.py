@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import ordinal
+from viewlearn import hardware
 from viewlearn.models.small import SmallEncoder
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -89,7 +90,7 @@ def training_step(module: nn.Module, loss: Callable[[], Tensor]) -> Callable[[],
 
     def step() -> None:
         optimizer.zero_grad()
-        with torch.autocast(DEVICE.type, torch.bfloat16):
+        with hardware.mixed_precision():
             value = loss()
         value.backward()
         optimizer.step()
@@ -113,7 +114,7 @@ def compare_objectives() -> None:
     """Each objective is timed on ready features, since its cost is less than the noise of a whole step."""
     encoder = SmallEncoder(channels=3, width=32).to(DEVICE, memory_format=torch.channels_last)
     images = torch.rand(64, 3, 64, 64, device=DEVICE).contiguous(memory_format=torch.channels_last)
-    features = torch.rand(64, WIDTH, device=DEVICE, dtype=torch.bfloat16, requires_grad=True)
+    features = torch.rand(64, WIDTH, device=DEVICE, dtype=hardware.training_dtype(), requires_grad=True)
     ages = torch.randint(1, 101, (10_000,), device=DEVICE).float()
     encoder_step = training_step(encoder, lambda: encoder(images).float().square().mean())
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from benchmarks.harness import GPU, photos, run_verb, show, time_training
-from benchmarks.rivals import SIZE, with_kornia, with_lightly
+from benchmarks.harness import GPU, isolated, matrix_gigaflops, photos, run_verb, show, time_training
+from benchmarks.rivals import SIZE, gigaflop_per_image, with_kornia, with_lightly
 from viewlearn.data import load_dataset
 
 BATCH_SIZE, STEPS, IMAGES = (512, 112, 20_000) if GPU else (128, 13, 2_500)
@@ -17,20 +17,22 @@ def main() -> None:
         ours = {"encoder": "resnet18", "batch_size": BATCH_SIZE, "steps": STEPS, "compile": GPU}
         timings = {
             "lightly's tutorial": time_training(with_lightly, pixels, BATCH_SIZE, STEPS),
-            "lightly, bf16": time_training(with_lightly, pixels, BATCH_SIZE, STEPS, bf16=True),
-            "kornia, bf16": time_training(with_kornia, pixels, BATCH_SIZE, STEPS),
+            "lightly, tuned": time_training(with_lightly, pixels, BATCH_SIZE, STEPS, tuned=True),
+            "kornia, tuned": time_training(with_kornia, pixels, BATCH_SIZE, STEPS),
             "viewlearn": time_training(run_verb, "pretrain", table, **ours, **LIGHTLYS_AUGMENTATION),
         }
+    peak = isolated(matrix_gigaflops, 8192 if GPU else 2048)
     rows = {
         name: {
             "images/s": BATCH_SIZE / timing.step,
             "viewlearn's lead": timing.step / timings["viewlearn"].step,
-            "peak GB": timing.gigabytes,
+            "% of peak": 100 * BATCH_SIZE / timing.step * gigaflop_per_image() / peak,
+            "GB": timing.gigabytes,
             "warm-up s": timing.warm_up,
         }
         for name, timing in timings.items()
     }
-    show(f"Pretraining at batch {BATCH_SIZE}", rows)
+    show(f"Pretraining at batch {BATCH_SIZE}. The peak is {peak:,.0f} GFLOP/s", rows)
 
 
 if __name__ == "__main__":

@@ -17,8 +17,11 @@ from lightly.transforms import SimCLRTransform
 from PIL import Image
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, RandomSampler
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.harness import DEVICE, GPU
+from viewlearn import hardware
+from viewlearn.training.trainer import PRECISIONS
 
 SIZE = 96
 
@@ -45,6 +48,14 @@ class SimCLR(pl.LightningModule):
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 
+def gigaflop_per_image() -> float:
+    """Of the network's passes, forward and backward, over both views."""
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        model = SimCLR(steps=1)
+        model.head(model.backbone(torch.empty(2, 3, SIZE, SIZE))).sum().backward()
+    return counter.get_total_flops() / 1e9
+
+
 class InMemory(Dataset):
     def __init__(self, pixels: np.ndarray) -> None:
         self.pixels, self.transform = pixels, SimCLRTransform(input_size=SIZE)
@@ -67,25 +78,26 @@ def kornia_augmentation() -> nn.Module:
     )
 
 
-def with_lightly(pixels: np.ndarray, batch_size: int, steps: int, bf16: bool = False) -> SimCLR:
+def with_lightly(pixels: np.ndarray, batch_size: int, steps: int, tuned: bool = False) -> SimCLR:
     """In one long epoch, since a DataLoader stalls at the start of each."""
     sampler = RandomSampler(images := InMemory(pixels), num_samples=batch_size * steps)
     workers = {"num_workers": min(16, os.cpu_count() or 1), "multiprocessing_context": "fork", "pin_memory": GPU}
-    return _fit(SimCLR(steps), DataLoader(images, batch_size, sampler=sampler, **workers), bf16)
+    return _fit(SimCLR(steps), DataLoader(images, batch_size, sampler=sampler, **workers), tuned)
 
 
 def with_kornia(pixels: np.ndarray, batch_size: int, steps: int) -> SimCLR:
     images = torch.from_numpy(pixels).to(DEVICE).permute(0, 3, 1, 2)
     batches = (images[torch.randint(len(images), (batch_size,), device=DEVICE)] for _ in range(steps))
-    return _fit(SimCLR(steps, kornia_augmentation()), batches, bf16=True)
+    return _fit(SimCLR(steps, kornia_augmentation()), batches, tuned=True)
 
 
-def _fit(model: SimCLR, batches: Iterable[Any], bf16: bool) -> SimCLR:
+def _fit(model: SimCLR, batches: Iterable[Any], tuned: bool) -> SimCLR:
+    """`tuned` is channels last, in the fastest precision that the device has."""
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
-    if bf16:
+    if tuned:
         model.to(memory_format=torch.channels_last)
-    precision = "bf16-mixed" if bf16 else "32-true"
+    precision = PRECISIONS[hardware.training_dtype() if tuned else torch.float32]
     pl.Trainer(max_steps=model.steps, devices=1, precision=precision, benchmark=True, barebones=True).fit(
         model, batches
     )

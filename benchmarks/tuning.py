@@ -20,6 +20,7 @@ from torchvision import transforms
 import viewlearn
 from benchmarks.frozen import Files
 from benchmarks.harness import DEVICE, isolated, show
+from viewlearn import hardware
 from viewlearn.console import console
 
 LABELS, SIDE, BATCH_SIZE = 600, 128, 32
@@ -27,7 +28,7 @@ OUR_STEPS, PLAIN_STEPS = (50, 100, 200), (100, 200, 400)
 
 
 def plain(folder: Path, train: pd.DataFrame, val: pd.DataFrame, steps: int) -> tuple[float, np.ndarray]:
-    """bf16, channels last, fused AdamW and a cosine schedule, with the changes that `fit` chooses on knees."""
+    """Mixed precision, channels last, fused AdamW, a cosine schedule and the changes that `fit` chooses on knees."""
 
     def files(table: pd.DataFrame, *changes: object) -> Files:
         steps = [*changes, transforms.ToTensor(), transforms.Normalize(0.45, 0.225)]
@@ -43,7 +44,7 @@ def plain(folder: Path, train: pd.DataFrame, val: pd.DataFrame, steps: int) -> t
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, steps, pct_start=0.1)
 
     def outputs(images: torch.Tensor) -> torch.Tensor:
-        with torch.autocast(DEVICE, torch.bfloat16):
+        with hardware.mixed_precision():
             return network(images.to(DEVICE, memory_format=torch.channels_last))[:, 0].float()
 
     for images, grades in islice(chain.from_iterable(repeat(loader)), steps):
