@@ -14,6 +14,7 @@ import viewlearn
 
 # Before the hub's client is imported: it finds no weights, whatever this machine has downloaded.
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(Path(__file__).with_name("no-weights"))}
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The tests expect a CPU or a pretended GPU. `make gpu-check` tries a real one.
 
 gc.set_threshold(100_000)  # As in `viewlearn.cli.command`
 
