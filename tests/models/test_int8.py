@@ -69,11 +69,11 @@ def test_features_are_close_to_float32_in_any_batch_and_the_weights_are_left_alo
 @needs_vnni
 def test_a_hidden_layer_with_outliers_stays_in_floating_point(dataset):
     member = network("test_vit2")
-    before = measure_ranges(member.encoder).isinf().sum()  # It depends on the random weights of timm's version.
+    assert measure_ranges(member.encoder).isfinite().all()
     mlp = member.encoder.tower.blocks[2].mlp
     mlp.fc1.bias.data[0], mlp.fc2.weight.data[:, 0] = 500, 0
     member.set_ranges(measure_ranges(member.encoder))
-    assert member.ranges.isinf().sum() == before + mlp.fc2.in_features and rounding_noise(member, dataset) < 0.15
+    assert member.ranges.isinf().sum() == mlp.fc2.in_features and rounding_noise(member, dataset) < 0.15
 
 
 @needs_vnni
