@@ -96,8 +96,9 @@ def show(title: str, rows: dict[str, dict[str, float]], digits: int = 2) -> None
     print(f"\n{title}\n{pd.DataFrame(rows).T.round(digits).to_string()}", flush=True)
 
 
-def matrix_gigaflops(side: int = 2048) -> float:
+def matrix_gigaflops() -> float:
     """The most that this device computes in a second, multiplying matrices in its fastest type."""
+    side = 8192 if GPU else 2048
     matrix, times = torch.randn(side, side, device=DEVICE, dtype=hardware.training_dtype()), []
     for _ in range(20):
         began = time.perf_counter()

@@ -13,7 +13,7 @@ import ordinal
 from viewlearn import hardware
 from viewlearn.models.small import SmallEncoder
 
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+DEVICE = hardware.device()
 WIDTH = 256
 HEADS = [
     ordinal.L1,

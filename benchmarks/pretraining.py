@@ -21,12 +21,12 @@ def main() -> None:
             "kornia, tuned": time_training(with_kornia, pixels, BATCH_SIZE, STEPS),
             "viewlearn": time_training(run_verb, "pretrain", table, **ours, **LIGHTLYS_AUGMENTATION),
         }
-    peak = isolated(matrix_gigaflops, 8192 if GPU else 2048)
+    peak, gigaflop = isolated(matrix_gigaflops), gigaflop_per_image()
     rows = {
         name: {
             "images/s": BATCH_SIZE / timing.step,
             "viewlearn's lead": timing.step / timings["viewlearn"].step,
-            "% of peak": 100 * BATCH_SIZE / timing.step * gigaflop_per_image() / peak,
+            "% of peak": 100 * BATCH_SIZE / timing.step * gigaflop / peak,
             "GB": timing.gigabytes,
             "warm-up s": timing.warm_up,
         }
